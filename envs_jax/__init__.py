@@ -1,0 +1,32 @@
+"""Reinforcement-learning environments as pure JAX functions."""
+
+from typing import Any
+
+from envs_jax.cartpole import CartPole, CartPoleState
+from envs_jax.environment import Box, Discrete, Environment, Step
+from envs_jax.settings import InputError, look_up, setting
+
+ENVIRONMENTS: dict[str, type[Environment]] = {env.name: env for env in [CartPole]}
+
+
+def make(name: str, /, **settings: Any) -> Environment:
+    """Return the built-in environment of that name.
+
+    >>> make("cartpole", gravity=3.7).input_names
+    ('position', 'velocity', 'angle', 'spin')
+    """
+    return look_up("environment", name, ENVIRONMENTS)(**settings)
+
+
+__all__ = [
+    "ENVIRONMENTS",
+    "Box",
+    "CartPole",
+    "CartPoleState",
+    "Discrete",
+    "Environment",
+    "InputError",
+    "Step",
+    "make",
+    "setting",
+]

@@ -1,0 +1,150 @@
+"""Settings that are declared once: checks, help and pytree structure all come from the fields."""
+
+import dataclasses
+import difflib
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class InputError(ValueError):
+    """A mistake in a name, a setting or a file. The message is one line and names the cause."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """Return the error for a name that is not among the choices, pointing to the nearest one."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(str(name)[:100].lower(), choices, n=1, cutoff=0)
+    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+    if 1 < len(choices) <= 10:
+        hint += f" (choices: {', '.join(choices)})"
+    return InputError(f"unknown {kind} {name!r:.100}{hint}")
+
+
+def look_up(kind: str, name: object, choices: Mapping[str, T]) -> T:
+    """Return `choices[name]`, or raise an error that suggests the nearest name."""
+    if not isinstance(name, str) or name not in choices:
+        raise unknown(kind, name, choices)
+    return choices[name]
+
+
+def _span(low: float, high: float) -> str:
+    return (
+        f"{low} to {high}" if high < LARGEST else f"{low:g} or more" if low > -LARGEST else "finite"
+    )
+
+
+def check_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
+    """Return `value` as an `int` or a `float`, or raise an error that names the nearest fit."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or value != value:
+        raise InputError(f"{name} must be a number, not {value!r:.100}")
+    nearest = min(max(value, low), high)
+    nearest = round(nearest) if kind is int else float(nearest)
+    if nearest != value:
+        noun = "a whole number" if kind is int else "a number"
+        raise InputError(
+            f"{name} must be {noun} ({_span(low, high)}), not {value!s:.100}; the nearest is {nearest}"
+        )
+    return nearest
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """What is known about one field of a `Configurable`."""
+
+    default: Any
+    help: str
+    low: float = -LARGEST
+    high: float = LARGEST
+    choices: Mapping[str, Any] | None = None
+    static: bool = False
+
+    @property
+    def range(self) -> str:
+        """The values that are allowed, in words."""
+        return ", ".join(self.choices) if self.choices else _span(self.low, self.high)
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the value to store for what a user gave."""
+        if self.choices is not None:
+            # Python callers may pass their own object in place of a named one.
+            if not isinstance(value, tuple) and not callable(value):
+                look_up(name, value, self.choices)
+            return value
+        if isinstance(value, jax.core.Tracer) and self.static:
+            raise InputError(f"{name} fixes an array's size, so it cannot be traced or swept")
+        if isinstance(value, jax.core.Tracer):
+            return value
+        if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
+            value = value.item()
+        return check_number(name, value, type(self.default), self.low, self.high)
+
+
+def setting(
+    default: Any,
+    help: str,
+    low: float = -LARGEST,
+    high: float = LARGEST,
+    *,
+    choices: Mapping[str, Any] | None = None,
+    static: bool = False,
+) -> Any:
+    """Declare a setting. It is a traced leaf, unless it is `static` or has `choices`."""
+    declared = Setting(default, help, low, high, choices, static or choices is not None)
+    return dataclasses.field(
+        default=default, kw_only=True, metadata={"setting": declared, "static": declared.static}
+    )
+
+
+@dataclass_transform(frozen_default=True)
+class Configurable:
+    """Base class that makes each subclass a frozen dataclass, a pytree, and checked on creation."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True)(cls)
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        static = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if field.name not in static]
+
+        def flatten(self: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in traced]
+            return leaves, tuple(getattr(self, name) for name in static)
+
+        def unflatten(sizes: tuple[Any, ...], leaves: Iterable[Any]) -> Any:
+            # JAX puts batches and placeholders in the leaves, so the checks must not run.
+            self = object.__new__(cls)
+            vars(self).update(zip(static + traced, (*sizes, *leaves), strict=True))
+            return self
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        for name in given.keys() - cls.__dataclass_fields__:  # type: ignore[attr-defined]
+            raise unknown("setting", name, cls.settings())
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, declared in self.settings().items():
+            vars(self)[name] = declared.check(name, getattr(self, name))
+
+    @classmethod
+    def settings(cls) -> dict[str, Setting]:
+        """Return the declaration of each setting, by name."""
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        return {f.name: f.metadata["setting"] for f in fields if "setting" in f.metadata}
+
+    def values(self) -> dict[str, Any]:
+        """Return the value of each setting, by name."""
+        return {name: getattr(self, name) for name in self.settings()}
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some settings changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]

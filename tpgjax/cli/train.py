@@ -1,0 +1,85 @@
+"""`tpgjax train`."""
+
+import contextlib
+import functools
+import statistics
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from envs_jax import InputError
+from tpgjax.algorithms import ALGORITHMS
+from tpgjax.cli.progress import Display
+from tpgjax.runs.config import Config, read_config
+from tpgjax.runs.devices import describe_device
+from tpgjax.runs.folder import TEST_EPISODES, RunFolder
+from tpgjax.runs.train import train
+
+EPILOG = "\n\n".join(
+    [f"Settings of {name}: {', '.join(algo.settings())}." for name, algo in ALGORITHMS.items()]
+    + ["`tpgjax list NAME` explains the settings of an algorithm or an environment."]
+)
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as roots=100, not {text!r}")
+    for number in int, float:
+        with contextlib.suppress(ValueError):
+            return key, number(value)
+    return key, value
+
+
+def command(
+    env: Annotated[str, Argument(help="The environment; see `tpgjax list`.")],
+    algorithm: Annotated[str | None, Option(help="By default, the best for the task.")] = None,
+    preset: Annotated[str | None, Option(help="`paper` gives the published settings.")] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
+    ] = None,
+    generations: Annotated[int | None, Option(help="Run exactly this many.")] = None,
+    seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
+    runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The run folder; by default a new one in runs/.")
+    ] = None,
+) -> None:
+    """Evolve a policy, test it, and save it."""
+    flags = {
+        "algorithm": algorithm,
+        "preset": preset,
+        "generations": generations,
+        "seed": seed,
+        "runs": runs,
+    }
+    given = {"environment": env} | (read_config(config) if config else {})
+    given |= dict(map(_assignment, assignments or []))
+    given |= {key: value for key, value in flags.items() if value is not None}
+    if given["environment"] != env:
+        raise InputError(f"the settings are for {given['environment']!r:.100}, not {env!r}")
+    algo, seeds = experiment = Config.of(given)
+    folder = RunFolder(experiment, out)
+
+    with Display(
+        f"Training {algo.name} on {env} ({describe_device()})", algo.generations
+    ) as display:
+
+        def record(seed: int, generation: int, info: Any) -> None:
+            folder.record_generation(seed, generation, info)
+            display.update(generation, info)
+
+        for seed in seeds:
+            display.begin(seed)
+            result = train(algo, seed=seed, callback=functools.partial(record, seed))
+            display.finish(folder.record_run(seed, result))
+
+    mean = statistics.fmean(run["test_mean"] for run in folder.runs)
+    if len(seeds) == 1:
+        print(f"Test mean: {mean:.2f} over {TEST_EPISODES} episodes")
+        print(f"Policy: {folder.policy_path(seeds[0])}")
+    else:
+        print(f"Test mean: {mean:.2f} over {len(seeds)} runs of {TEST_EPISODES} episodes")
+        print(f"Policies: {folder.policy_path(seeds[0])} to {folder.policy_path(seeds[-1])}")

@@ -1,0 +1,31 @@
+"""64-bit fingerprints, by which equal work is found and done once."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+EMPTY = (0x243F6A88, 0x85A308D3)  # any two distinct words
+
+
+def absorb(fingerprint: Array, words: Array) -> Array:
+    """Return the fingerprint, uint32[..., 2], of what came before and then `words`[..., n]."""
+    index = jnp.arange(1, words.shape[-1] + 1, dtype=jnp.uint32)
+    salt = _scramble(
+        fingerprint[..., None] + jnp.broadcast_to(index, (*fingerprint.shape, len(index)))
+    )
+    return _scramble(salt ^ words[..., None, :]).sum(-1, dtype=jnp.uint32)
+
+
+def _scramble(word: Array) -> Array:
+    # The finaliser of MurmurHash3.
+    word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)
+
+
+def first_alike(fingerprints: Array, among: Array) -> Array:
+    """For each row that `among` marks, return the first such row with the same fingerprint."""
+    index = jnp.arange(len(among), dtype=jnp.int32)
+    high, low = jnp.where(among[:, None], fingerprints, 0).T
+    high, low, order = lax.sort((high, low, index), num_keys=2)
+    is_first = (high != jnp.roll(high, 1)) | (low != jnp.roll(low, 1))
+    return jnp.zeros_like(index).at[order].set(order[lax.cummax(jnp.where(is_first, index, 0))])

@@ -1,0 +1,1 @@
+"""Learners and teams: their pools, variation, selection, and the walk to an action."""

@@ -1,0 +1,102 @@
+"""The first teams, and the children of each generation (thesis section 2.4.3)."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tpgjax.chance import below, words
+from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
+from tpgjax.graphs.mutation import Mutant, TeamRules, add_learners, mutate_team
+from tpgjax.loops import fill_rows, map_rows
+from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
+from tpgjax.programs.program import Machine
+from tpgjax.tables import positions, take
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Breeder:
+    """All that is needed to make learners and teams."""
+
+    machine: Machine
+    program_rules: ProgramRules
+    team_rules: TeamRules
+    actions: int = dataclasses.field(metadata={"static": True})
+    max_length: int = dataclasses.field(metadata={"static": True})
+    max_team_size: int = dataclasses.field(metadata={"static": True})
+
+    def found(self, key: Array, teams: Array, learner_room: int, team_room: int) -> Graph:
+        """Make teams of two new atomic learners each, then fill each team up to its limit."""
+        program_key, action_key, team_key = jax.random.split(key, 3)
+
+        def make_learner(i: Array) -> Learner:
+            lengths = self.program_rules.min_length, self.max_length
+            program = random_program(jax.random.fold_in(program_key, i), self.machine, *lengths)
+            action = below(words(jax.random.fold_in(action_key, i)), self.actions)
+            return Learner(program, action, jnp.int32(ATOMIC))
+
+        def make_team(i: Array) -> Team:
+            draws = words(jax.random.fold_in(team_key, i), self.max_team_size + 1)
+            seats = jnp.arange(self.max_team_size, dtype=jnp.int32)
+            limit = 2 + below(draws[-1], self.max_team_size - 1)
+            team = Team(jnp.where(seats < 2, 2 * jnp.int32(i) + seats, 0), jnp.int32(2), limit)
+            return add_learners(draws, team, limit, 2 * teams)
+
+        learners = map_rows(make_learner, 2 * teams, learner_room)
+        return Graph(learners, map_rows(make_team, teams, team_room), 2 * teams, teams)
+
+    def replenish(
+        self, key: Array, graph: Graph, parents: Array, count: Array, roots: int
+    ) -> Graph:
+        """Add children of the first `count` of `parents` until there are `roots` roots, or no room.
+
+        A child's new pointers can cost other teams their place as roots, so this takes some rounds.
+        """
+
+        def lacking(graph: Graph) -> Array:
+            return jnp.where(graph.overflow, 0, roots - graph.roots().sum(dtype=jnp.int32))
+
+        def add_round(carry: tuple[Array, Graph, Array]) -> tuple[Array, Graph, Array]:
+            key, graph, children = carry
+            key, parent_key, team_key, program_key = jax.random.split(key, 4)
+
+            def make_child(i: Array) -> Mutant:
+                parent = take(parents, below(words(jax.random.fold_in(parent_key, i)), count))
+                key = jax.random.fold_in(team_key, i)
+                return mutate_team(
+                    key, take(graph.teams, parent), graph, self.actions, self.team_rules
+                )
+
+            graph = self._enrol(program_key, graph, map_rows(make_child, children, roots), children)
+            return key, graph, lacking(graph)
+
+        return lax.while_loop(lambda c: c[2] > 0, add_round, (key, graph, lacking(graph)))[1]
+
+    def _enrol(self, key: Array, graph: Graph, mutants: Mutant, count: Array) -> Graph:
+        """Append the mutants to the pool of teams, and their copies to the pool of learners."""
+        copied, members = mutants.copied.ravel(), mutants.team.members.ravel()
+        origins = members, mutants.action.ravel(), mutants.pointer.ravel()
+        seats = positions(copied)
+
+        def make_copy(learners: Learner, i: Array) -> Learner:
+            seat = take(seats, i - jnp.uint32(graph.learner_count))
+            original, action, pointer = take(origins, seat)
+            program, key_i = take(learners.program, original), jax.random.fold_in(key, i)
+            return Learner(
+                mutate_program(key_i, self.machine, program, self.program_rules), action, pointer
+            )
+
+        last = graph.learner_count + jnp.cumsum(copied, dtype=jnp.int32)
+        members = jnp.where(copied, last - 1, members).reshape(mutants.copied.shape)
+        children = mutants.team._replace(members=members)
+        rows = graph.team_count + jnp.arange(len(members))
+        return Graph(
+            fill_rows(make_copy, graph.learners, graph.learner_count, last[-1]),
+            jax.tree.map(
+                lambda old, new: old.at[rows].set(new, mode="drop"), graph.teams, children
+            ),
+            last[-1],
+            graph.team_count + count,
+        )

@@ -1,0 +1,130 @@
+"""The pools of learners and teams that make up a population, or one policy.
+
+Both pools are compacted in order of age, and a learner points only to a team that is older than
+every team it is in. So the graph has no cycle, and needs no reference counts.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from envs_jax import InputError
+from tpgjax.programs.program import Program
+from tpgjax.tables import compact, gather, length, resize
+
+ATOMIC = -1
+LARGEST_TEAM = 64
+
+
+class Learner(NamedTuple):
+    """A program that bids for an action or for a team; or a table of these."""
+
+    program: Program
+    action: Array  # int32[]: what it does if it is atomic
+    pointer: Array  # int32[]: a team, or ATOMIC
+
+
+class Team(NamedTuple):
+    """Learners that bid against one another; or a table of such teams."""
+
+    members: Array  # int32[max_team_size]: learners; the first `size` count
+    size: Array  # int32[]
+    limit: Array  # int32[]: the size that this team and its descendants may grow to
+
+    @property
+    def seated(self) -> Array:
+        """bool[..., max_team_size]: the places of `members` that count."""
+        return (
+            lax.broadcasted_iota(jnp.int32, self.members.shape, self.size.ndim)
+            < self.size[..., None]
+        )
+
+
+class Graph(NamedTuple):
+    """The first `learner_count` learners and `team_count` teams are alive; the rest is room."""
+
+    learners: Learner  # [learner capacity]
+    teams: Team  # [team capacity]
+    learner_count: Array
+    team_count: Array
+
+    @property
+    def live_learners(self) -> Array:
+        return jnp.arange(length(self.learners)) < self.learner_count
+
+    @property
+    def live_teams(self) -> Array:
+        return jnp.arange(length(self.teams)) < self.team_count
+
+    @property
+    def overflow(self) -> Array:
+        """Whether more was added than the pools hold."""
+        return (self.learner_count > length(self.learners)) | (self.team_count > length(self.teams))
+
+    def members_of(self, teams: Array) -> Array:
+        """Mark the learners that are in any of the marked teams."""
+        return _marks(length(self.learners), self.teams.members, self.teams.seated & teams[:, None])
+
+    def targets_of(self, learners: Array) -> Array:
+        """Mark the teams that any of the marked learners point to."""
+        pointer = self.learners.pointer
+        return _marks(length(self.teams), pointer, learners & (pointer != ATOMIC))
+
+    def roots(self) -> Array:
+        """Mark the teams that no learner points to."""
+        return self.live_teams & ~self.targets_of(self.live_learners)
+
+    def reachable(self, root: Array) -> Array:
+        """Mark a team and all that it leads to."""
+
+        def spread(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            seen, frontier = carry
+            return seen | frontier, self.targets_of(self.members_of(frontier)) & ~seen
+
+        start = jnp.arange(length(self.teams)) == root
+        return lax.while_loop(lambda c: c[1].any(), spread, (jnp.zeros_like(start), start))[0]
+
+    def keep(self, teams: Array) -> "Graph":
+        """Keep the marked teams and their learners, which must point to marked teams only."""
+        learners = self.members_of(teams)
+        pointer = _renumber(self.learners.pointer, teams)
+        members = jnp.where(self.teams.seated, _renumber(self.teams.members, learners), 0)
+        return Graph(
+            compact(self.learners._replace(pointer=pointer), learners),
+            compact(self.teams._replace(members=members), teams),
+            learners.sum(dtype=jnp.int32),
+            teams.sum(dtype=jnp.int32),
+        )
+
+    def refuse_cycles(self) -> None:
+        """Raise unless each pointer leads to an older team. A traced graph cannot be checked."""
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
+            return
+        teams, pointers, count = jax.device_get(
+            (self.teams, self.learners.pointer, self.team_count)
+        )
+        for team in range(count):
+            target = pointers[teams.members[team, : teams.size[team]]].max()
+            if target >= team:
+                raise InputError(
+                    f"team {team} points to team {target}; to rule out cycles, "
+                    "a team may point only to teams that come before it"
+                )
+
+    def resized(self, learners: int, teams: int) -> "Graph":
+        """Return the same graph in pools of other capacities."""
+        return self._replace(
+            learners=resize(self.learners, learners), teams=resize(self.teams, teams)
+        )
+
+
+def _marks(size: int, indices: Array, valid: Array) -> Array:
+    return jnp.zeros(size, bool).at[jnp.where(valid, indices, size)].set(True, mode="drop")
+
+
+def _renumber(indices: Array, kept: Array) -> Array:
+    return jnp.where(
+        indices == ATOMIC, ATOMIC, gather(jnp.cumsum(kept, dtype=jnp.int32) - 1, indices)
+    )

@@ -1,0 +1,50 @@
+"""A policy as a stateful callable, for simulators outside JAX."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from envs_jax import InputError
+from tpgjax.chance import seed_key
+from tpgjax.heads.actor import Actor
+from tpgjax.kernel import as_kernel
+
+
+@jax.jit
+def _act(actor: Actor, who: Array, carry: Any, key: Array, obs: Array) -> tuple[Array, Any, Array]:
+    keys = jax.random.split(jax.random.wrap_key_data(key))
+    action, carry = as_kernel(
+        lambda: actor.act(who, carry, keys[:1], obs[:, None], jnp.ones(1, bool))
+    )
+    return action[..., 0], carry, jax.random.key_data(keys[1])
+
+
+class Agent:
+    """Takes one observation at a time, and returns the action as a NumPy value."""
+
+    def __init__(self, actor: Actor, who: Array, inputs: int, seed: int) -> None:
+        self._actor, self._who = jax.device_put((actor, who), jax.local_devices()[0])
+        self._inputs = inputs
+        self._key = jax.random.key_data(seed_key(seed))
+        self.reset()
+
+    def reset(self) -> None:
+        """Start a new episode."""
+        self._carry = self._actor.start(1)
+
+    def __call__(self, observation: ArrayLike) -> Any:
+        obs = np.asarray(observation, np.float32)
+        if obs.shape != (self._inputs,):
+            raise InputError(
+                f"the policy takes {self._inputs} inputs, not an array of shape {obs.shape}"
+            )
+        if not np.isfinite(obs).all():
+            raise InputError(
+                f"input {np.argmin(np.isfinite(obs))} of the observation is not finite"
+            )
+        action, self._carry, self._key = _act(self._actor, self._who, self._carry, self._key, obs)
+        return np.asarray(action)[()]

@@ -1,0 +1,142 @@
+"""Have XLA compile a loop nest as one CPU kernel, so that no small operation pays a dispatch.
+
+This leans on an XLA internal. It changes speed only: without the tag, results are still right.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
+
+T = TypeVar("T")
+
+# Seen to work inside a kernel. Of the others, a sort is an error and a scatter aborts the process.
+_SAFE = frozenset(
+    [
+        "abs",
+        "add",
+        "and",
+        "argmax",
+        "argmin",
+        "atan2",
+        "bitcast_convert_type",
+        "broadcast_in_dim",
+        "ceil",
+        "clamp",
+        "concatenate",
+        "cond",
+        "convert_element_type",
+        "copy",
+        "cos",
+        "custom_jvp_call",
+        "custom_vmap_call",
+        "div",
+        "dynamic_slice",
+        "dynamic_update_slice",
+        "eq",
+        "erf_inv",
+        "exp",
+        "expm1",
+        "floor",
+        "gather",
+        "ge",
+        "gt",
+        "integer_pow",
+        "iota",
+        "is_finite",
+        "jit",
+        "le",
+        "log",
+        "log1p",
+        "logistic",
+        "lt",
+        "max",
+        "min",
+        "mul",
+        "ne",
+        "neg",
+        "not",
+        "or",
+        "pad",
+        "pow",
+        "random_bits",
+        "random_fold_in",
+        "random_split",
+        "random_unwrap",
+        "random_wrap",
+        "reduce_and",
+        "reduce_max",
+        "reduce_min",
+        "reduce_or",
+        "reduce_sum",
+        "rem",
+        "reshape",
+        "rev",
+        "round",
+        "rsqrt",
+        "scan",
+        "select_n",
+        "shift_left",
+        "shift_right_arithmetic",
+        "shift_right_logical",
+        "sign",
+        "sin",
+        "slice",
+        "split",
+        "sqrt",
+        "square",
+        "squeeze",
+        "stack",
+        "sub",
+        "tan",
+        "tanh",
+        "transpose",
+        "unstack",
+        "while",
+        "xor",
+    ]
+)
+
+
+def _is_safe(jaxpr: Jaxpr) -> bool:
+    return all(
+        equation.primitive.name in _SAFE and all(map(_is_safe, jaxprs_in_params(equation.params)))
+        for equation in jaxpr.eqns
+    )
+
+
+def fits_kernel(function: Callable[..., Any], *args: Any) -> bool:
+    """Tell whether `function` uses only what is known to work inside a kernel."""
+    return _is_safe(jax.make_jaxpr(function)(*args).jaxpr)
+
+
+def as_kernel(function: Callable[[], T]) -> T:
+    """Return `function()`, as one kernel if it runs on a CPU and uses only what works there."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)()
+
+    def plain(operands: list[Any]) -> list[Any]:
+        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, operands))()
+
+    @jax.jit
+    def witnessed(operands: list[Any]) -> tuple[list[Any], list[Any]]:
+        # XLA aborts if a kernel turns out not to need an operand, so return an element of each.
+        return plain(operands), [operand.ravel()[:1] for operand in operands]
+
+    # A plain `vmap` would bring in scatters, and make each loop select its whole carry.
+    @jax.custom_batching.sequential_vmap
+    def tagged(operands: list[Any]) -> list[Any]:
+        # The barrier keeps constants out: they would round differently, and leave operands unused.
+        results = witnessed(lax.optimization_barrier(operands))
+        results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+        return lax.optimization_barrier(results)[0]
+
+    @jax.jit  # The tag acts only under an outer `jit`.
+    def dispatch(operands: list[Any]) -> list[Any]:
+        return lax.platform_dependent(operands, cpu=tagged, default=plain)
+
+    is_safe = _is_safe(traced.jaxpr) and all(operand.size for operand in traced.consts)
+    results = (dispatch if is_safe else plain)(list(traced.consts))
+    return jax.tree.structure(shapes).unflatten(results)

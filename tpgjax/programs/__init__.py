@@ -1,0 +1,1 @@
+"""Linear programs: instruction sets, mutation, and lowering to a tape."""

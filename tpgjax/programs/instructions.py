@@ -1,0 +1,91 @@
+"""What each instruction computes. Nothing else in the library names an op-code."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+
+from envs_jax import trig
+from envs_jax.settings import LARGEST, InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Instruction:
+    """An operation `target ← function(a, b, k)`.
+
+    `a` is the target register, `b` the operand (a register or an input), and `k` the constant that
+    every line of a program carries.
+
+    >>> scale = Instruction("scale", lambda a, b, k: k * b, "{k} * {b}", "k * b", reads="bk")
+    """
+
+    name: str
+    function: Callable[[Array, Array, Array], Array]  # elementwise, on float32
+    formula: str  # the printed form, with {a}, {b} and {k}
+    c: str  # a C99 expression in a, b and k
+    reads: str = "ab"
+    linear: tuple[float, float, float] | None = None  # the weights of a, b and k, if it is linear
+    keeps_zero: bool = False  # a = 0 gives 0, whatever b is
+    legend: str = ""  # explains the printed form, where it is not plain mathematics
+
+    def __post_init__(self) -> None:
+        if not self.name.isidentifier():
+            raise InputError(f"an instruction's name must be one word, not {self.name!r}")
+
+
+def clamp(value: Array) -> Array:
+    """Turn NaN into 0 and infinities into the largest finite float32, as after each assignment."""
+    # These forms become single vector instructions; `jnp.clip` and `jnp.nan_to_num` do not.
+    value = jnp.where(value == value, value, 0)
+    value = jnp.where(value < LARGEST, value, LARGEST)
+    return jnp.where(value > -LARGEST, value, -LARGEST)
+
+
+ADD = Instruction("add", lambda a, b, k: a + b, "{a} + {b}", "a + b", linear=(1, 1, 0))
+SUBTRACT = Instruction("subtract", lambda a, b, k: a - b, "{a} - {b}", "a - b", linear=(1, -1, 0))
+DOUBLE = Instruction("double", lambda a, b, k: b * 2, "2*{b}", "b * 2", "b", linear=(0, 2, 0))
+HALVE = Instruction("halve", lambda a, b, k: b / 2, "{b}/2", "b / 2", "b", linear=(0, 0.5, 0))
+COSINE = Instruction("cos", lambda a, b, k: trig.sincos(b)[1], "cos({b})", "cosf(b)", "b")
+EXPONENTIAL = Instruction("exp", lambda a, b, k: jnp.exp(b), "exp({b})", "expf(b)", "b")
+MULTIPLY = Instruction("multiply", lambda a, b, k: a * b, "{a}*{b}", "a * b", keeps_zero=True)
+CONDITIONAL = Instruction(
+    "flip",
+    lambda a, b, k: jnp.where(a < b, -a, a),
+    "flip({a}, {b})",
+    "a < b ? -a : a",
+    keeps_zero=True,
+    legend="flip(a, b) is -a if a < b, and a otherwise",
+)
+DIVIDE = Instruction(
+    "divide",
+    lambda a, b, k: jnp.where(b == 0, LARGEST, a / b),
+    "{a}/{b}",
+    "b == 0 ? FLT_MAX : a / b",
+    legend="a/0 is 3.403e+38, the largest float32",
+)
+LOGARITHM = Instruction(
+    "log",
+    lambda a, b, k: jnp.where(b < 0, -LARGEST, jnp.log(b)),
+    "log({b})",
+    "b < 0 ? -FLT_MAX : logf(b)",
+    "b",
+    legend="log(b) is -3.403e+38 if b <= 0",
+)
+
+# Table 2.1 of the thesis.
+STABLE = ADD, SUBTRACT, DOUBLE, HALVE, COSINE, CONDITIONAL
+
+# Table 4.1. Registers often sit at the limits here, so sums are not folded: each must be clamped.
+CANONICAL = (
+    dataclasses.replace(ADD, linear=None),
+    dataclasses.replace(SUBTRACT, linear=None),
+    MULTIPLY,
+    DIVIDE,
+    COSINE,
+    LOGARITHM,
+    EXPONENTIAL,
+    CONDITIONAL,
+)
+
+INSTRUCTION_SETS = {"stable": STABLE, "canonical": CANONICAL}

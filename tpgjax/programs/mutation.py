@@ -1,0 +1,69 @@
+"""Random programs and their mutation (thesis section 2.4.1)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from tpgjax.chance import below, coin, fraction, words
+from tpgjax.programs.program import FIELD, Line, Machine, Program
+from tpgjax.tables import choose, gather, length, put, take
+
+
+class ProgramRules(NamedTuple):
+    """How programs vary. The defaults are those of table 2.2."""
+
+    min_length: ArrayLike = 8
+    insert: ArrayLike = 0.6
+    delete: ArrayLike = 0.6
+    modify: ArrayLike = 0.6
+
+
+def _random_line(machine: Machine, draws: Array) -> Line:
+    bounds = jnp.broadcast_to(jnp.array(machine.bounds), draws[..., :4].shape)
+    return Line(below(draws[..., :4], bounds).astype(FIELD), 2 * fraction(draws[..., 4]) - 1)
+
+
+def random_program(key: Array, machine: Machine, min_length: ArrayLike, max_length: int) -> Program:
+    """Return a program of uniform length and uniform lines, with constants in [−1, 1)."""
+    draws = words(key, max_length + 1, 5)
+    size = min_length + below(draws[0, 0], max_length - min_length + 1)
+    return Program(_random_line(machine, draws[1:]), size)
+
+
+def _insert(draws: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
+    """Algorithm 2: add a random line before a random line."""
+    index = jnp.arange(length(program.lines))
+    happens = coin(draws[0], rules.insert) & (program.length < len(index))
+    at = below(draws[1], program.length)
+    lines = gather(program.lines, jnp.where(happens & (index > at), index - 1, index))
+    line = choose(happens, _random_line(machine, draws[2:]), take(program.lines, at))
+    return Program(put(lines, at, line), jnp.where(happens, program.length + 1, program.length))
+
+
+def _delete(draws: Array, program: Program, rules: ProgramRules) -> Program:
+    """Algorithm 3: remove a random line."""
+    index = jnp.arange(length(program.lines))
+    happens = coin(draws[0], rules.delete) & (program.length > rules.min_length)
+    at = below(draws[1], program.length)
+    lines = gather(program.lines, jnp.where(happens & (index >= at), index + 1, index))
+    return Program(lines, jnp.where(happens, program.length - 1, program.length))
+
+
+def _modify(draws: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
+    """Algorithm 4: give one field of a random line another value."""
+    at, field = below(draws[1], program.length), below(draws[2], 4)
+    line, bounds = take(program.lines, at), jnp.array(machine.bounds, jnp.int32)
+    others = (line.fields.astype(jnp.int32) + 1 + below(draws[3], take(bounds, field) - 1)) % bounds
+    changes = coin(draws[0], rules.modify) & (jnp.arange(4) == field)
+    line = line._replace(fields=jnp.where(changes, others.astype(FIELD), line.fields))
+    return program._replace(lines=put(program.lines, at, line))
+
+
+def mutate_program(key: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
+    """Insert, delete and modify a line, each by chance (algorithm 6, less the action)."""
+    draws = words(key, 13)
+    program = _insert(draws[:7], machine, program, rules)
+    program = _delete(draws[7:9], program, rules)
+    return _modify(draws[9:], machine, program, rules)

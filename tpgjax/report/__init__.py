@@ -1,0 +1,1 @@
+"""Policies shown to people."""

@@ -1,0 +1,21 @@
+"""Settings as a Markdown table, for the terminal and the manual alike."""
+
+from envs_jax import Environment
+from envs_jax.settings import Configurable
+
+
+def settings_table(owner: type[Configurable]) -> str:
+    """Return each setting with its default, its value in each preset, its range and its meaning."""
+    presets = getattr(owner, "presets", {})
+    prefix = "env." if issubclass(owner, Environment) else ""
+    rows = [["Setting", "Default", *presets, "Range", "Meaning"]]
+    for name, declared in owner.settings().items():
+        values = [
+            declared.default,
+            *(preset.get(name, declared.default) for preset in presets.values()),
+        ]
+        cells = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]
+        rows.append([prefix + name, *cells, declared.range, declared.help])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths[:-1]] + ["-------"])
+    return "\n".join(" | ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in rows)

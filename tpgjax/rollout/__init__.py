@@ -1,0 +1,1 @@
+"""Playing many policies for many episodes."""

@@ -1,0 +1,46 @@
+"""Many individuals playing the same episodes: one job for each individual and batch of lanes."""
+
+import os
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from envs_jax import Environment
+from tpgjax.heads.actor import Actor
+from tpgjax.loops import map_rows_on_all_cores
+from tpgjax.rollout.episodes import Starts, play_lanes
+from tpgjax.tables import gather, length, take
+
+# Wider batches spread the cost of interpreting; narrower ones carry fewer finished episodes.
+_MOST_LANES = int(os.environ.get("ML", 96))
+_VECTOR = int(os.environ.get("VEC", 8))
+
+
+class Outcome(NamedTuple):
+    returns: Array  # float32[individuals, episodes]
+    steps: Array  # float32[]: steps simulated for live episodes
+
+
+def _batches(episodes: int) -> tuple[int, int]:
+    """Split episodes into equal batches of whole vectors. Returns their number and width."""
+    batches = -(-episodes // _MOST_LANES)
+    return batches, _VECTOR * -(-episodes // (batches * _VECTOR))
+
+
+@jax.jit
+def play(
+    env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts
+) -> Outcome:
+    """Have the first `count` of `individuals` play every episode. The other rows are zeros."""
+    episodes = length(starts)
+    batches, lanes = _batches(episodes)
+    numbers = jnp.arange(batches * lanes).reshape(batches, lanes)
+    batched = gather(starts, numbers), numbers < episodes
+
+    def job(i: Array) -> tuple[Array, Array]:
+        return play_lanes(env, actor, take(individuals, i // batches), *take(batched, i % batches))
+
+    returns, steps = map_rows_on_all_cores(job, count * batches, len(individuals) * batches)
+    return Outcome(returns.reshape(len(individuals), -1)[:, :episodes], jnp.float32(steps).sum())

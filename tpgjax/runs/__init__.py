@@ -1,0 +1,1 @@
+"""The host side: devices, the training loop, and files."""

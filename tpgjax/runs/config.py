@@ -1,0 +1,68 @@
+"""A whole experiment as plain values, and its TOML form."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+
+import envs_jax
+from envs_jax import InputError
+from envs_jax.settings import check_number, look_up, unknown
+from tpgjax.algorithms import ALGORITHMS, Algorithm
+from tpgjax.chance import LARGEST_SEED
+from tpgjax.runs.files import blame, read_bytes
+
+VERSION = 1
+MOST_MEGABYTES = 1
+MOST_RUNS = 10**6
+_KEYS = "version", "environment", "algorithm", "preset", "seed", "runs"
+
+
+class Config(NamedTuple):
+    """An algorithm, with its environment, and the seeds to run it from."""
+
+    algo: Algorithm
+    seeds: range
+
+    @staticmethod
+    def of(given: dict[str, Any]) -> "Config":
+        """Check flat keys and values. A key `env.NAME` is a setting of the environment."""
+        if (version := given.get("version", VERSION)) != VERSION:
+            raise InputError(
+                f"the config's version is {version!r:.20}, and this tpgjax reads {VERSION}"
+            )
+        environment = look_up("environment", given["environment"], envs_jax.ENVIRONMENTS)
+        algorithm = look_up("algorithm", given.get("algorithm", "tpg"), ALGORITHMS)
+        env_keys = {f"env.{name}": name for name in environment.settings()}
+        for key in given:
+            if key not in (known := [*algorithm.settings(), *env_keys, *_KEYS]):
+                raise unknown("setting", key, known)
+
+        env = environment(**{name: given[key] for key, name in env_keys.items() if key in given})
+        settings = {name: given[name] for name in algorithm.settings() if name in given}
+        if "preset" in given:
+            algo = algorithm.preset(given["preset"], env, **settings)
+        else:
+            algo = algorithm(env, **settings)
+        runs = check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
+        seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
+        return Config(algo, range(seed, seed + runs))
+
+    def toml(self) -> str:
+        """Return every setting, defaults too, so that the text keeps its meaning if they change."""
+        algo, seeds = self
+        head = {"version": VERSION, "environment": algo.env.name, "algorithm": algo.name}
+        head |= {"seed": seeds.start, "runs": len(seeds)}
+        return tomli_w.dumps(head | algo.values() | {"env": algo.env.values()})
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Return a TOML file's flat keys and values."""
+    with blame(path):
+        given = tomllib.loads(read_bytes(path, MOST_MEGABYTES).decode("utf-8-sig"))
+        if not isinstance(env := given.pop("env", {}), dict):
+            raise InputError(
+                "env is the table of the environment's settings; did you mean 'environment'?"
+            )
+        return given | {f"env.{name}": value for name, value in env.items()}

@@ -1,0 +1,43 @@
+"""Reading and writing whole files, with errors that name the file."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from envs_jax import InputError
+
+
+@contextlib.contextmanager
+def blame(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong with a file or its contents as one line that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def read_bytes(path: Path, megabytes: int) -> bytes:
+    """Read a file of at most that size."""
+    with path.open("rb") as file:
+        content = file.read(megabytes * 2**20 + 1)
+    if len(content) > megabytes * 2**20:
+        raise InputError(f"larger than the limit of {megabytes} MB")
+    return content
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a file whole or not at all, so that a failure cannot damage an older one."""
+    with blame(path):
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,117 @@
+"""Policies as JSON files that a person can read and edit."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import envs_jax
+from envs_jax import Environment, InputError
+from envs_jax.settings import look_up
+from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
+from tpgjax.heads.policy import Policy, check_fit
+from tpgjax.programs.assembly import Assembler
+from tpgjax.programs.instructions import CANONICAL, INSTRUCTION_SETS, STABLE, Instruction
+from tpgjax.programs.introns import remove_introns
+from tpgjax.programs.program import Machine
+from tpgjax.runs.files import blame, read_bytes, write_text
+from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, PolicyRecord
+
+_remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0)))
+
+
+def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
+    """Write a policy without its padding and its introns. An older file is replaced."""
+    env, machine, graph = policy
+    graph.refuse_cycles()
+    learners = graph.learners._replace(program=_remove_introns(machine, graph.learners.program))
+    learners, teams = jax.device_get((learners, graph.teams))
+    assembler = Assembler(machine, env.input_names)
+
+    def describe(i: int) -> dict[str, Any]:
+        program, action, pointer = jax.tree.map(lambda array: array[i], learners)
+        edge = {"action": int(action)} if pointer == ATOMIC else {"team": int(pointer)}
+        return edge | {"program": assembler.write(program)}
+
+    set_names = {instructions: name for name, instructions in INSTRUCTION_SETS.items()}
+    content = {
+        "format": "tpgjax-policy",
+        "version": VERSION,
+        "environment": {
+            "name": env.name,
+            "inputs": list(env.input_names),
+            "actions": env.action_space.n,
+            "settings": env.values(),
+        },
+        "head": "atomic",
+        "instructions": set_names.get(machine.instructions, [i.name for i in machine.instructions]),
+        "registers": machine.registers,
+        "teams": [teams.members[i, : teams.size[i]].tolist() for i in range(graph.team_count)],
+        "learners": [describe(i) for i in range(graph.learner_count)],
+    }
+    with blame(Path(path)):
+        text = json.dumps(content, indent=2, ensure_ascii=False, default=_shortest) + "\n"
+        PolicyRecord.parse(text.encode())
+    write_text(Path(path), text)
+
+
+def _shortest(number: Any) -> Any:
+    """Write the float32 nearest to 9.8 as 9.8."""
+    return json.loads(str(np.asarray(number)[()]))
+
+
+def load_policy(
+    path: str | os.PathLike[str],
+    env: Environment | None = None,
+    instructions: Sequence[Instruction] = (),
+) -> Policy:
+    """Read a policy file. It never imports code: pass in an environment or instructions of your own."""
+    with blame(Path(path)):
+        record = PolicyRecord.parse(read_bytes(Path(path), MOST_MEGABYTES))
+        saved = record.environment
+        env = envs_jax.make(saved.name, **saved.settings) if env is None else env
+        check_fit(saved.name, tuple(saved.inputs), saved.actions, env)
+        machine = Machine(
+            _instructions(record.instructions, instructions), record.registers, len(saved.inputs)
+        )
+        return Policy(env, machine, _graph(record, Assembler(machine, saved.inputs)))
+
+
+def _instructions(names: Any, own: Sequence[Instruction]) -> tuple[Instruction, ...]:
+    if not isinstance(names, list) or not names:
+        return look_up("instruction set", names, INSTRUCTION_SETS)
+    known = {each.name: each for each in (*CANONICAL, *STABLE, *own)}
+    return tuple(dict.fromkeys(look_up("instruction", name, known) for name in names))
+
+
+def _room(needed: int, least: int) -> int:
+    """Round a size up to a power of two, so that most policies share compiled code."""
+    return max(least, 2 ** (needed - 1).bit_length())
+
+
+def _graph(record: PolicyRecord, assembler: Assembler) -> Graph:
+    max_length = _room(max(len(learner.program) for learner in record.learners), 32)
+    seats = _room(max(map(len, record.teams)), 8)
+    learners, teams = [], []
+    for i, learner in enumerate(record.learners):
+        try:
+            program = assembler.read(learner.program, max_length)
+        except ValueError as error:
+            raise InputError(f"learner {i}: {error}") from None
+        pointer = ATOMIC if learner.team is None else learner.team
+        learners.append(Learner(program, np.int32(learner.action or 0), np.int32(pointer)))
+    for members in record.teams:
+        size = np.int32(len(members))
+        teams.append(Team(np.pad(np.int32(members), (0, seats - size)), size, size))
+
+    def pool(rows: list[Any]) -> Any:
+        padding = [jax.tree.map(np.zeros_like, rows[0])] * (_room(len(rows), 64) - len(rows))
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows, *padding)
+
+    graph = Graph(pool(learners), pool(teams), np.int32(len(learners)), np.int32(len(teams)))
+    graph.refuse_cycles()
+    return jax.device_put(graph)

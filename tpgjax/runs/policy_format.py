@@ -1,0 +1,104 @@
+"""The layout of a policy file, and its limits."""
+
+import json
+from typing import Annotated, Any, Literal, Self, get_args
+
+import pydantic
+from pydantic import Field
+
+from envs_jax.settings import InputError, check_number, unknown
+from tpgjax.graphs.graph import LARGEST_TEAM
+from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS, MOST_REGISTERS
+
+Format = Literal["tpgjax-policy"]
+VERSION = 1
+MOST_MEGABYTES = 32
+MOST_LEARNERS = 2**15
+MOST_TEAMS = 2**15
+
+
+class _Record(pydantic.BaseModel, strict=True, extra="forbid"):
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        return given
+
+
+class EnvironmentRecord(_Record):
+    name: str
+    inputs: list[str] = Field(min_length=1, max_length=MOST_INPUTS)
+    actions: int
+    settings: dict[str, Any] = {}
+
+
+class LearnerRecord(_Record):
+    action: int | None = None
+    team: int | None = None
+    program: list[str] = Field(max_length=LONGEST_PROGRAM)
+
+
+class PolicyRecord(_Record):
+    """A whole file. The last team is the root."""
+
+    format: Format
+    version: int
+    environment: EnvironmentRecord
+    head: Literal["atomic"]
+    instructions: Any  # the name of a set, or a list of the names of instructions
+    registers: int
+    teams: list[Annotated[list[int], Field(min_length=1, max_length=LARGEST_TEAM)]] = Field(
+        min_length=1, max_length=MOST_TEAMS
+    )
+    learners: list[LearnerRecord] = Field(min_length=1, max_length=MOST_LEARNERS)
+
+    @pydantic.model_validator(mode="after")
+    def _check_numbers(self) -> Self:
+        check_number("registers", self.registers, int, 1, MOST_REGISTERS)
+        for i, members in enumerate(self.teams):
+            for member in members:
+                check_number(f"a member of team {i}", member, int, 0, len(self.learners) - 1)
+        for i, learner in enumerate(self.learners):
+            if (learner.action is None) == (learner.team is None):
+                raise InputError(f"learner {i} needs either an action or a team")
+            if learner.team is None:
+                check_number(
+                    f"learner {i}'s action", learner.action, int, 0, self.environment.actions - 1
+                )
+            else:
+                check_number(f"learner {i}'s team", learner.team, int, 0, len(self.teams) - 1)
+        return self
+
+    @classmethod
+    def of(cls, content: Any) -> Self:
+        """Check what a file holds, or is to hold."""
+        if not isinstance(content, dict) or content.get("format") not in get_args(Format):
+            raise InputError('not a policy file, which has "format": "tpgjax-policy"')
+        if (version := content.get("version")) != VERSION:
+            raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {VERSION}")
+        try:
+            return cls.model_validate(content)
+        except pydantic.ValidationError as errors:
+            error = errors.errors()[0]
+            cause = error.get("ctx", {}).get("error", error["msg"])
+            place = ".".join(map(str, error["loc"]))
+            raise InputError(f"{place}: {cause}" if place else str(cause)) from None
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        """Check the bytes of a file."""
+        try:
+            return cls.of(json.loads(content, object_pairs_hook=_without_repeats))
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"not valid JSON: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in content:
+            raise InputError(f"the key {key!r:.100} appears twice")
+        content[key] = value
+    return content

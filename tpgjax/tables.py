@@ -1,0 +1,115 @@
+"""Tables: pytrees whose arrays share their leading axes, so that each index gives a row."""
+
+import dataclasses
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+T = TypeVar("T")
+
+
+def _corner(array: Array, *index: ArrayLike) -> list[Array]:
+    # XLA clamps an unsigned index from one side only, which shows in the innermost loops.
+    return [jnp.uint32(i) for i in index + (0,) * (array.ndim - len(index))]
+
+
+def take(table: T, *index: ArrayLike) -> T:
+    """Return one row. Unlike `array[i]`, this spends nothing on negative indices."""
+
+    def row(array: Array) -> Array:
+        rest = array.shape[len(index) :]
+        block = lax.dynamic_slice(array, _corner(array, *index), (1,) * len(index) + rest)
+        return block.reshape(rest)
+
+    return jax.tree.map(row, table)
+
+
+def put(table: T, index: ArrayLike, row: T) -> T:
+    """Return the table with one row replaced. Unlike `array.at[i].set`, this is no scatter."""
+
+    def update(array: Array, value: Array) -> Array:
+        block = jnp.asarray(value, array.dtype)[None]
+        return lax.dynamic_update_slice(array, block, _corner(array, index))
+
+    return jax.tree.map(update, table, row)
+
+
+def gather(table: T, indices: Array) -> T:
+    """Return the rows at `indices`. An index out of range gives the nearest row."""
+    return jax.tree.map(lambda array: jnp.take(array, indices, axis=0, mode="clip"), table)
+
+
+def choose(mask: ArrayLike, chosen: T, other: T) -> T:
+    """`jnp.where` for tables, with a mask on their leading axes."""
+
+    def select(a: Array, b: Array) -> Array:
+        spread = tuple(range(jnp.ndim(mask), max(jnp.ndim(a), jnp.ndim(b))))
+        return jnp.where(jnp.expand_dims(mask, spread), a, b)
+
+    return jax.tree.map(select, chosen, other)
+
+
+def blank(row: T, rows: int) -> T:
+    """Return a table of zeros whose rows are shaped like `row`."""
+    return jax.tree.map(lambda like: jnp.zeros((rows, *like.shape), like.dtype), row)
+
+
+def length(table: Any) -> int:
+    """Return the number of rows."""
+    return len(jax.tree.leaves(table)[0])
+
+
+def resize(table: T, rows: int) -> T:
+    """Return the table cut, or padded with zeros, to that many rows."""
+
+    def pad(array: Array) -> Array:
+        padding = [(0, rows - len(array), 0)] + [(0, 0, 0)] * (array.ndim - 1)
+        return lax.pad(array, jnp.zeros((), array.dtype), padding)
+
+    return jax.tree.map(pad, table)
+
+
+def positions(mask: Array) -> Array:
+    """Return the indices where `mask` holds, in order, followed by zeros."""
+    place = jnp.where(mask, jnp.cumsum(mask) - 1, len(mask))
+    index = jnp.arange(len(mask), dtype=jnp.int32)
+    return jnp.zeros_like(index).at[place].set(index, mode="drop")
+
+
+def compact(table: T, keep: Array) -> T:
+    """Return the rows that `keep` marks, in order, followed by rows of zeros."""
+    kept = jnp.arange(len(keep)) < keep.sum()
+    return choose(kept, gather(table, positions(keep)), jax.tree.map(jnp.zeros_like, table))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Packed(Generic[T]):
+    """A row of 32-bit fields in one array, or a table of such rows.
+
+    A loop under XLA pays on each turn for each array that it touches, so hot tables are packed.
+    """
+
+    words: Array  # uint32[..., words]
+    structure: Any = dataclasses.field(metadata={"static": True})
+    fields: tuple[jax.ShapeDtypeStruct, ...] = dataclasses.field(metadata={"static": True})
+
+    @staticmethod
+    def of(row: T) -> "Packed[T]":
+        """Pack one row."""
+        leaves, structure = jax.tree.flatten(row)
+        words = [lax.bitcast_convert_type(leaf, jnp.uint32).ravel() for leaf in leaves]
+        fields = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+        return Packed(jnp.concatenate(words), structure, fields)
+
+    def __getitem__(self, index: ArrayLike) -> T:
+        """Unpack one row of a table."""
+        leaves = []
+        for field, end in zip(self.fields, np.cumsum([f.size for f in self.fields]), strict=True):
+            words = jnp.stack([take(self.words, index, i) for i in range(end - field.size, end)])
+            leaves.append(lax.bitcast_convert_type(words, field.dtype).reshape(field.shape))
+        return self.structure.unflatten(leaves)
