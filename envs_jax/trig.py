@@ -31,12 +31,13 @@ def _polynomials(x: Array) -> tuple[Array, Array]:
 @jax.custom_batching.custom_vmap
 def _sincos(x: Array) -> tuple[Array, Array]:
     large = abs(x) > _EXACT_UP_TO
+    # A large argument waits in its result's place, which saves storing all arguments.
+    sine, cosine = (jnp.where(large, x, value) for value in _polynomials(x))
 
     def mend() -> tuple[Array, Array]:
-        sine, cosine = _polynomials(x)
-        return jnp.where(large, jnp.sin(x), sine), jnp.where(large, jnp.cos(x), cosine)
+        return jnp.where(large, jnp.sin(sine), sine), jnp.where(large, jnp.cos(cosine), cosine)
 
-    return lax.cond(large.any(), mend, lambda: _polynomials(x))
+    return lax.cond(large.any(), mend, lambda: (sine, cosine))
 
 
 # A mapped `cond` would run both branches, so the whole batch takes one.

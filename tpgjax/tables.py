@@ -80,6 +80,11 @@ def positions(mask: Array) -> Array:
     return jnp.zeros_like(index).at[place].set(index, mode="drop")
 
 
+def renumber(indices: Array, keep: Array) -> Array:
+    """Return where the rows at `indices` go when a table is compacted."""
+    return gather(jnp.cumsum(keep, dtype=jnp.int32) - 1, indices)
+
+
 def compact(table: T, keep: Array) -> T:
     """Return the rows that `keep` marks, in order, followed by rows of zeros."""
     kept = jnp.arange(len(keep)) < keep.sum()

@@ -1,10 +1,11 @@
 """Tangled Program Graphs with atomic actions (Wright 2020, section 2.4)."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number
@@ -22,7 +23,7 @@ from tpgjax.programs.mutation import ProgramRules
 from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS, MOST_REGISTERS, Machine
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.schedule import play
-from tpgjax.tables import choose, compact, gather, length, positions, resize
+from tpgjax.tables import choose, compact, gather, length, positions, renumber, resize
 
 
 class TPGState(NamedTuple):
@@ -50,8 +51,8 @@ class Results(NamedTuple):
 
     candidates: Candidates
     scores: Array  # float32[teams, episodes]; rows that are not playing are ignored
-    env_steps: Any = 0.0
-    overflow: Any = False
+    env_steps: ArrayLike = 0.0
+    overflow: ArrayLike = False
 
 
 class TPGInfo(NamedTuple):
@@ -62,7 +63,15 @@ class TPGInfo(NamedTuple):
     worst: Array
     teams: Array
     learners: Array
-    env_steps: Array
+    env_steps: Array  # simulated for live episodes; a float32, since an int32 could overflow
+
+    @staticmethod
+    def of(graph: Graph, fitness: Array, env_steps: ArrayLike) -> "TPGInfo":
+        is_root = graph.roots()
+        ranked, last = jnp.sort(jnp.where(is_root, fitness, jnp.inf)), is_root.sum() - 1
+        median = (ranked[last // 2] + ranked[(last + 1) // 2]) / 2
+        sizes = graph.team_count, graph.learner_count
+        return TPGInfo(ranked[last], median, ranked[0], *sizes, jnp.float32(env_steps))
 
 
 class TPG(Algorithm):
@@ -189,12 +198,14 @@ class TPG(Algorithm):
         distinct = playing & (stand_in == jnp.arange(len(playing)))
         starts = Starts.draw(self.env, candidates.key, self.episodes)
         returns, steps = play(self.env, actor, positions(distinct), distinct.sum(), starts)
-        scores = gather(returns, gather(jnp.cumsum(distinct) - 1, stand_in))
+        scores = gather(returns, renumber(stand_in, distinct))
         return Results(candidates, scores, steps, actor.graph.tape.overflow)
 
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, TPGInfo]:
         """Keep the best roots, and delete the others with the learners that only they used."""
         graph, playing, _ = results.candidates
+        overflow = state.overflow | graph.overflow | results.overflow
+        playing &= ~overflow
         fresh = jnp.where(jnp.isfinite(results.scores), jnp.float32(results.scores), -jnp.inf)
         scores = choose(playing, fresh, state.scores)
         due = jnp.where(playing, state.generation + self.skip + 1, state.due)
@@ -204,27 +215,20 @@ class TPG(Algorithm):
         ranking = select(_Keys.of(state).selection, scores, is_root)[: self.roots]
         survives = jnp.arange(self.roots) < self.survivor_count
         kept = (graph.live_teams & ~is_root).at[ranking].max(survives)
-        survivors = jnp.where(survives, gather(jnp.cumsum(kept, dtype=jnp.int32) - 1, ranking), 0)
+        survivors = jnp.where(survives, renumber(ranking, kept), 0)
 
-        overflow = state.overflow | graph.overflow | results.overflow
+        # Children were only appended, so to drop them all is to keep the old population.
+        kept = jnp.where(overflow, state.graph.live_teams, kept)
         following = TPGState(
-            state.key,
-            state.generation + 1,
-            graph.keep(kept),
-            *compact((scores, due), kept),
-            survivors,
-            overflow,
+            key=state.key,
+            generation=jnp.where(overflow, state.generation, state.generation + 1),
+            graph=graph.keep(kept),
+            scores=compact(scores, kept),
+            due=compact(due, kept),
+            survivors=jnp.where(overflow, state.survivors, survivors),
+            overflow=overflow,
         )
-        fitness, roots = jnp.sort(jnp.where(is_root, scores.mean(1), jnp.inf)), is_root.sum()
-        info = TPGInfo(
-            best=fitness[roots - 1],
-            median=(fitness[(roots - 1) // 2] + fitness[roots // 2]) / 2,
-            worst=fitness[0],
-            teams=graph.team_count,
-            learners=graph.learner_count,
-            env_steps=jnp.float32(results.env_steps),
-        )
-        return choose(overflow, state._replace(overflow=overflow), following), info
+        return following, TPGInfo.of(graph, scores.mean(1), results.env_steps)
 
     def grow(self, state: TPGState) -> TPGState:
         learners, teams = 2 * length(state.graph.learners), 2 * length(state.graph.teams)
@@ -251,7 +255,7 @@ class TPG(Algorithm):
     def _actor(self, graph: Graph) -> AtomicActor:
         # Few lines of a program become nodes, so the tape gets room for a part of them.
         return AtomicActor.of(
-            self.machine, graph, length(graph.learners) * max(8, self.max_length // 8)
+            self.machine, graph, length(graph.learners) * max(8, self.max_length // 16)
         )
 
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from envs_jax import InputError
 from tpgjax.programs.program import Program
-from tpgjax.tables import compact, gather, length, resize
+from tpgjax.tables import compact, length, renumber, resize
 
 ATOMIC = -1
 LARGEST_TEAM = 64
@@ -89,8 +89,9 @@ class Graph(NamedTuple):
     def keep(self, teams: Array) -> "Graph":
         """Keep the marked teams and their learners, which must point to marked teams only."""
         learners = self.members_of(teams)
-        pointer = _renumber(self.learners.pointer, teams)
-        members = jnp.where(self.teams.seated, _renumber(self.teams.members, learners), 0)
+        pointer = self.learners.pointer
+        pointer = jnp.where(pointer == ATOMIC, ATOMIC, renumber(pointer, teams))
+        members = jnp.where(self.teams.seated, renumber(self.teams.members, learners), 0)
         return Graph(
             compact(self.learners._replace(pointer=pointer), learners),
             compact(self.teams._replace(members=members), teams),
@@ -122,9 +123,3 @@ class Graph(NamedTuple):
 
 def _marks(size: int, indices: Array, valid: Array) -> Array:
     return jnp.zeros(size, bool).at[jnp.where(valid, indices, size)].set(True, mode="drop")
-
-
-def _renumber(indices: Array, kept: Array) -> Array:
-    return jnp.where(
-        indices == ATOMIC, ATOMIC, gather(jnp.cumsum(kept, dtype=jnp.int32) - 1, indices)
-    )

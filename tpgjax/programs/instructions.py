@@ -37,9 +37,8 @@ class Instruction:
 def clamp(value: Array) -> Array:
     """Turn NaN into 0 and infinities into the largest finite float32, as after each assignment."""
     # These forms become single vector instructions; `jnp.clip` and `jnp.nan_to_num` do not.
-    value = jnp.where(value == value, value, 0)
-    value = jnp.where(value < LARGEST, value, LARGEST)
-    return jnp.where(value > -LARGEST, value, -LARGEST)
+    capped = jnp.where(value < LARGEST, value, LARGEST)
+    return jnp.where(value == value, jnp.where(capped > -LARGEST, capped, -LARGEST), 0)
 
 
 ADD = Instruction("add", lambda a, b, k: a + b, "{a} + {b}", "a + b", linear=(1, 1, 0))

@@ -23,17 +23,12 @@ _TERMS = 2
 _FOLD_LIMIT = 2.0**12
 
 
-def _terms(machine: Machine) -> int:
-    return _TERMS if any(each.linear for each in machine.instructions) else 1
+def _constant(number: ArrayLike) -> Value:
+    return Value(jnp.zeros(_TERMS, jnp.uint32), jnp.zeros(_TERMS, jnp.float32), jnp.float32(number))
 
 
-def _constant(machine: Machine, number: ArrayLike) -> Value:
-    terms = _terms(machine)
-    return Value(jnp.zeros(terms, jnp.uint32), jnp.zeros(terms, jnp.float32), jnp.float32(number))
-
-
-def _variable(machine: Machine, slot: ArrayLike) -> Value:
-    first = jnp.arange(_terms(machine)) == 0
+def _variable(slot: ArrayLike) -> Value:
+    first = jnp.arange(_TERMS) == 0
     return Value(jnp.uint32(first) * jnp.uint32(slot), jnp.float32(first), jnp.float32(0))
 
 
@@ -46,11 +41,11 @@ def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
     scale = jnp.where(same, scale[None], 0).sum(1)
     kept = ~(same & earlier).any(1) & (scale != 0)
     moves = kept[None] & (
-        (earlier & kept[None]).sum(1)[None] == jnp.arange(len(slot) // 2)[:, None]
+        (earlier & kept[None]).sum(1)[None] == jnp.arange(_TERMS)[:, None]
     )
     value = Value(*(jnp.where(moves, x[None], 0).sum(1, x.dtype) for x in (slot, scale)), offset)
     is_tame = (abs(scale) < _FOLD_LIMIT).all() & (abs(offset) < _FOLD_LIMIT)
-    return value, (kept.sum() <= len(value.slot)) & is_tame
+    return value, (kept.sum() <= _TERMS) & is_tame
 
 
 def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
@@ -66,14 +61,14 @@ def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
     weights = take(jnp.array([i.linear or (0, 0, 0) for i in each], jnp.float32), node.op)
     linear, fits = _linear(weights, node)
     is_linear = take(jnp.array([i.linear is not None for i in each]), node.op)
-    return choose(is_known, _constant(machine, clamp(known)), linear), is_known | is_linear & fits
+    return choose(is_known, _constant(clamp(known)), linear), is_known | is_linear & fits
 
 
 def _emit(
     machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
 ) -> tuple[Packed[Node], Array, tuple[Value, ...]]:
     """Run the effective lines on values, and emit a node for each line that does not fold."""
-    zero = _constant(machine, 0)
+    zero = _constant(0)
     first_slot = machine.inputs + machine.registers
     lines, size = effective_lines(machine, program, outputs)
 
@@ -84,20 +79,20 @@ def _emit(
 
         def argument(name: str, place: Array) -> Value:
             held = take(registers, place - machine.inputs)
-            value = choose(place < machine.inputs, _variable(machine, place), held)
+            value = choose(place < machine.inputs, _variable(place), held)
             return choose(reads(machine, op, name), value, zero)
 
         constant = jnp.where(reads(machine, op, "k"), line.constant, 0)
         node = Node(op, first_slot + count, argument("a", target), argument("b", operand), constant)
         value, folds = _fold(machine, node)
-        value = choose(folds, value, _variable(machine, node.slot))
+        value = choose(folds, value, _variable(node.slot))
         registers = put(registers, target - machine.inputs, value)
         return registers, put(nodes, count, Packed.of(node)), count + jnp.uint32(~folds)
 
     registers = blank(zero, machine.registers)
     if not zeroed:
         places = machine.inputs + jnp.arange(machine.registers)
-        registers = jax.vmap(functools.partial(_variable, machine))(places)
+        registers = jax.vmap(_variable)(places)
     nothing = jnp.uint32(0)
     nodes = blank(Packed.of(Node(nothing, nothing, zero, zero, zero.offset)), len(lines))
     registers, nodes, count = count_up(0, size, run_line, (registers, nodes, nothing))

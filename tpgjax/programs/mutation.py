@@ -32,12 +32,16 @@ def random_program(key: Array, machine: Machine, min_length: ArrayLike, max_leng
     return Program(_random_line(machine, draws[1:]), size)
 
 
+def _rolled(lines: Line, shift: int) -> Line:
+    return Line(*(jnp.roll(array, shift, 0) for array in lines))
+
+
 def _insert(draws: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
     """Algorithm 2: add a random line before a random line."""
     index = jnp.arange(length(program.lines))
     happens = coin(draws[0], rules.insert) & (program.length < len(index))
     at = below(draws[1], program.length)
-    lines = gather(program.lines, jnp.where(happens & (index > at), index - 1, index))
+    lines = choose(happens & (index > at), _rolled(program.lines, 1), program.lines)
     line = choose(happens, _random_line(machine, draws[2:]), take(program.lines, at))
     return Program(put(lines, at, line), jnp.where(happens, program.length + 1, program.length))
 
@@ -47,7 +51,7 @@ def _delete(draws: Array, program: Program, rules: ProgramRules) -> Program:
     index = jnp.arange(length(program.lines))
     happens = coin(draws[0], rules.delete) & (program.length > rules.min_length)
     at = below(draws[1], program.length)
-    lines = gather(program.lines, jnp.where(happens & (index >= at), index + 1, index))
+    lines = choose(happens & (index >= at), _rolled(program.lines, -1), program.lines)
     return Program(lines, jnp.where(happens, program.length - 1, program.length))
 
 

@@ -1,6 +1,5 @@
 """Many individuals playing the same episodes: one job for each individual and batch of lanes."""
 
-import os
 from typing import NamedTuple
 
 import jax
@@ -14,8 +13,10 @@ from tpgjax.rollout.episodes import Starts, play_lanes
 from tpgjax.tables import gather, length, take
 
 # Wider batches spread the cost of interpreting; narrower ones carry fewer finished episodes.
-_MOST_LANES = int(os.environ.get("ML", 96))
-_VECTOR = int(os.environ.get("VEC", 8))
+_MOST_LANES = 64
+# LLVM unrolls a shorter loop instead of vectorising it, so 32 lanes cost no more than 8.
+_VECTOR = 32
+_SCALAR_UP_TO = 6
 
 
 class Outcome(NamedTuple):
@@ -25,6 +26,8 @@ class Outcome(NamedTuple):
 
 def _batches(episodes: int) -> tuple[int, int]:
     """Split episodes into equal batches of whole vectors. Returns their number and width."""
+    if episodes <= _SCALAR_UP_TO:
+        return 1, episodes
     batches = -(-episodes // _MOST_LANES)
     return batches, _VECTOR * -(-episodes // (batches * _VECTOR))
 

@@ -14,7 +14,7 @@ from tpgjax.heads.policy import Policy
 
 # The algorithm is an argument, so runs that differ only in traced settings share compiled code.
 _init = jax.jit(lambda algo, key: algo.init(key))
-_step = jax.jit(lambda algo, state: algo.step(state))
+_step = jax.jit(lambda algo, state: algo.step(state), donate_argnums=1)
 _grow = jax.jit(lambda algo, state: algo.grow(state))
 _champion = jax.jit(lambda algo, state: algo.champion(state))
 

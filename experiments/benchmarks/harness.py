@@ -1,0 +1,58 @@
+"""What the benchmarks share: the C yardstick, the command line, and pinning to cores (Linux)."""
+
+import argparse
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+_temporary = tempfile.TemporaryDirectory()
+SCRATCH = Path(_temporary.name)
+CORES = sorted(os.sched_getaffinity(0))
+
+
+def is_quick(description: str | None) -> bool:
+    """Read the command line."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="a tiny run, to check the script")
+    return parser.parse_args().quick
+
+
+def pin(cores: int) -> None:
+    """Confine this process, and those that it starts from now on, to that many cores."""
+    os.sched_setaffinity(0, CORES[:cores])
+
+
+@functools.cache
+def _yardstick_path() -> Path:
+    source, binary = Path(__file__).with_name("tpg_cartpole.c"), SCRATCH / "tpg_cartpole"
+    flags = "-O3", "-march=native", "-ffp-contract=off"
+    subprocess.run(["cc", *flags, "-o", binary, source, "-lm"], check=True)
+    return binary
+
+
+def yardstick(**options: Any) -> dict[str, Any]:
+    """Run the scalar C program, and return what it prints."""
+    arguments = [f"{key}={value}" for key, value in options.items()]
+    return json.loads(subprocess.check_output([_yardstick_path(), *arguments]))
+
+
+def train(arguments: str, cache: Path | None = None) -> dict[str, Any]:
+    """Run `tpgjax train cartpole`. Returns its summary, folder, wall time and peak memory."""
+    out = Path(tempfile.mkdtemp(dir=SCRATCH))
+    program = Path(sys.executable).with_name("tpgjax")
+    command = [program, "train", "cartpole", "--out", out, *arguments.split()]
+    environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": str(cache)} if cache else {})
+    start = time.perf_counter()
+    with open(out / "log", "w") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        sys.exit((out / "log").read_text())
+    extras = {"wall": time.perf_counter() - start, "megabytes": usage.ru_maxrss / 1024, "out": out}
+    return json.loads((out / "summary.json").read_text()) | extras
