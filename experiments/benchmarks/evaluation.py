@@ -17,8 +17,8 @@ import tpgjax
 MACHINE = tpgjax.Machine(tpgjax.STABLE, registers=8, inputs=4)
 
 
-def padded(rows: list, *shape: int, dtype: type = np.int32) -> np.ndarray:
-    table = np.zeros(shape, dtype)
+def padded(rows: list, *shape: int) -> np.ndarray:
+    table = np.zeros(shape, np.int32)
     for i, row in enumerate(rows):
         table[(i, slice(len(row))) if isinstance(row, list) else i] = row
     return table
@@ -28,7 +28,7 @@ def load(dump: dict) -> tuple:
     """Turn a dumped population into a graph, its roots, their number and the start states."""
     learners, teams, room = dump["learners"], dump["teams"], 1600
     code = [learner["code"] for learner in learners]
-    lines = tpgjax.Line(padded(code, room, 128, 4, dtype=np.uint16), np.zeros((room, 128), "f"))
+    lines = tpgjax.Line.of(padded(code, room, 128, 4), np.zeros((room, 128)))
     sizes = padded([len(team) for team in teams], 600)
     graph = tpgjax.Graph(
         tpgjax.Learner(
@@ -49,7 +49,9 @@ def load(dump: dict) -> tuple:
 @jax.jit
 def play(graph: tpgjax.Graph, roots: jax.Array, count: jax.Array, starts: tpgjax.Starts) -> tuple:
     actor = tpgjax.AtomicActor.of(MACHINE, graph, room=25_600)
-    return tpgjax.play(envs_jax.make("cartpole"), actor, roots, count, starts), actor.graph.tape.overflow
+    return tpgjax.play(
+        envs_jax.make("cartpole"), actor, roots, count, starts
+    ), actor.graph.tape.overflow
 
 
 def compare(episodes: int, generation: int, seed: int, repeats: int) -> tuple[float, float]:
@@ -76,7 +78,9 @@ if __name__ == "__main__":
     for episodes, generations in ({25: [3]} if quick else {25: [2, 20, 100], 256: [2, 10]}).items():
         every_ratio: list[float] = []
         for generation in generations:
-            rates, ratios = zip(*(compare(episodes, generation, s, repeats) for s in seeds), strict=True)
+            rates, ratios = zip(
+                *(compare(episodes, generation, s, repeats) for s in seeds), strict=True
+            )
             every_ratio += ratios
             print(
                 f"{episodes} episodes, generation {generation}: {geometric_mean(rates) / 1e6:.0f} M steps/s, "

@@ -27,6 +27,11 @@ for seed in range(seeds):
     agent = tpgjax.load_policy(summary["out"] / f"seed-{seed}" / "policy.json").agent()
     replayed.append(fmean(episode_return(env, agent, seed * episodes + i) for i in range(episodes)))
 
-for name, scores in ("tpgjax", [run["test_mean"] for run in summary["runs"]]), ("Gymnasium", replayed):
-    print(f"{name}: mean {fmean(scores):.2f}, worst {min(scores):.2f}, {scores.count(500)} of {seeds} perfect")
+for name, scores in (
+    ("tpgjax", [run["test_mean"] for run in summary["runs"]]),
+    ("Gymnasium", replayed),
+):
+    print(
+        f"{name}: mean {fmean(scores):.2f}, worst {min(scores):.2f}, {scores.count(500)} of {seeds} perfect"
+    )
 print(f"training: {summary['train_seconds'] / seeds:.2f} s a run")

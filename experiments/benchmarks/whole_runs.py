@@ -16,7 +16,11 @@ for _ in range(repeats):
 
 print(f"median: {median(ratios):.2f}x")
 for name, steps, scores in [
-    ("tpgjax", [run["env_steps"] for run in ours["runs"]], [run["test_mean"] for run in ours["runs"]]),
+    (
+        "tpgjax",
+        [run["env_steps"] for run in ours["runs"]],
+        [run["test_mean"] for run in ours["runs"]],
+    ),
     ("scalar C", [run["steps"] for run in theirs], [run["champion_test_mean"] for run in theirs]),
 ]:
     print(

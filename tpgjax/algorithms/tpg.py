@@ -20,10 +20,12 @@ from tpgjax.heads.policy import Policy
 from tpgjax.loops import on_all_cores
 from tpgjax.programs.instructions import INSTRUCTION_SETS, Instruction
 from tpgjax.programs.mutation import ProgramRules
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS, MOST_REGISTERS, Machine
+from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.schedule import play
 from tpgjax.tables import choose, compact, gather, length, positions, renumber, resize
+
+_MOST_SCORES = 10**8
 
 
 class TPGState(NamedTuple):
@@ -130,8 +132,9 @@ class TPG(Algorithm):
         check_number(
             "min_length, which cannot exceed max_length,", self.min_length, int, 1, self.max_length
         )
-        check_number("the number of inputs", len(self.env.input_names), int, 1, MOST_INPUTS)
-        if len(set(self.env.input_names)) < len(self.env.input_names):
+        most = _MOST_SCORES // self.roots
+        check_number(f"with {self.roots} roots, episodes", self.episodes, int, 1, most)
+        if len(set(self.env.input_names)) < self.machine.inputs:
             raise InputError(f"{self.env.name} has two inputs of the same name")
 
     @property

@@ -4,15 +4,18 @@ Both pools are compacted in order of age, and a learner points only to a team th
 every team it is in. So the graph has no cycle, and needs no reference counts.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from envs_jax import InputError
 from tpgjax.programs.program import Program
 from tpgjax.tables import compact, length, renumber, resize
+
+T = TypeVar("T")
 
 ATOMIC = -1
 LARGEST_TEAM = 64
@@ -113,6 +116,23 @@ class Graph(NamedTuple):
                     f"team {team} points to team {target}; to rule out cycles, "
                     "a team may point only to teams that come before it"
                 )
+
+    def trimmed(self) -> "Graph":
+        """Return the graph, which must not be traced, in pools little larger than it needs."""
+
+        def trim(pool: T, count: Array) -> T:
+            room = 256  # and few other sizes, so that most policies share compiled code
+            while room < count:
+                room *= 4
+
+            def fit(array: np.ndarray) -> np.ndarray:
+                padding = np.zeros((room - count, *array.shape[1:]), array.dtype)
+                return np.concatenate([array[:count], padding])
+
+            return jax.tree.map(fit, pool)
+
+        learners, teams, *counts = jax.device_get(self)
+        return jax.device_put(Graph(trim(learners, counts[0]), trim(teams, counts[1]), *counts))
 
     def resized(self, learners: int, teams: int) -> "Graph":
         """Return the same graph in pools of other capacities."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from envs_jax.settings import LARGEST, InputError, check_number, look_up
-from tpgjax.programs.program import FIELD, Line, Machine, Program
+from tpgjax.programs.program import Line, Machine, Program
 
 _LINE = re.compile(r"\s*(\w+)(?:\((\S+)\))?\s+(r\d+)\s+(r\d+|\$.*)", re.DOTALL)
 
@@ -27,8 +27,10 @@ class Assembler:
     def write(self, program: Program) -> list[str]:
         """Return the lines of a program."""
         lines = []
-        fields, constants = (np.asarray(array)[: program.length] for array in program.lines)
-        for (op, target, mode, source), constant in zip(fields.tolist(), constants, strict=True):
+        *fields, constants = (np.asarray(array)[: program.length] for array in program.lines)
+        for (op, target, mode, source), constant in zip(
+            np.transpose(fields).tolist(), constants, strict=True
+        ):
             instruction, operands = self._instructions[op], self._names[mode]
             name = instruction.name + f"({constant!s})" * ("k" in instruction.reads)
             lines.append(f"{name} r{target} {operands[source % len(operands)]}")
@@ -36,10 +38,10 @@ class Assembler:
 
     def read(self, lines: Sequence[str], max_length: int) -> Program:
         """Return the program of these lines, padded to `max_length`."""
-        fields, constants = np.zeros((max_length, 4), FIELD), np.zeros(max_length, np.float32)
+        fields, constants = np.zeros((max_length, 4), int), np.zeros(max_length)
         for i, text in enumerate(lines):
             fields[i], constants[i] = self._read_line(text)
-        return Program(Line(fields, constants), np.int32(len(lines)))  # type: ignore[arg-type]
+        return Program(Line.of(fields, constants), np.int32(len(lines)))  # type: ignore[arg-type]
 
     def _read_line(self, text: str) -> tuple[tuple[int, ...], float]:
         if not (match := _LINE.fullmatch(text)):

@@ -27,6 +27,7 @@ class Instruction:
     reads: str = "ab"
     linear: tuple[float, float, float] | None = None  # the weights of a, b and k, if it is linear
     keeps_zero: bool = False  # a = 0 gives 0, whatever b is
+    volatile: bool = False  # its result often reaches the limits of float32
     legend: str = ""  # explains the printed form, where it is not plain mathematics
 
     def __post_init__(self) -> None:
@@ -46,8 +47,12 @@ SUBTRACT = Instruction("subtract", lambda a, b, k: a - b, "{a} - {b}", "a - b", 
 DOUBLE = Instruction("double", lambda a, b, k: b * 2, "2*{b}", "b * 2", "b", linear=(0, 2, 0))
 HALVE = Instruction("halve", lambda a, b, k: b / 2, "{b}/2", "b / 2", "b", linear=(0, 0.5, 0))
 COSINE = Instruction("cos", lambda a, b, k: trig.sincos(b)[1], "cos({b})", "cosf(b)", "b")
-EXPONENTIAL = Instruction("exp", lambda a, b, k: jnp.exp(b), "exp({b})", "expf(b)", "b")
-MULTIPLY = Instruction("multiply", lambda a, b, k: a * b, "{a}*{b}", "a * b", keeps_zero=True)
+EXPONENTIAL = Instruction(
+    "exp", lambda a, b, k: jnp.exp(b), "exp({b})", "expf(b)", "b", volatile=True
+)
+MULTIPLY = Instruction(
+    "multiply", lambda a, b, k: a * b, "{a}*{b}", "a * b", keeps_zero=True, volatile=True
+)
 CONDITIONAL = Instruction(
     "flip",
     lambda a, b, k: jnp.where(a < b, -a, a),
@@ -61,6 +66,7 @@ DIVIDE = Instruction(
     lambda a, b, k: jnp.where(b == 0, LARGEST, a / b),
     "{a}/{b}",
     "b == 0 ? FLT_MAX : a / b",
+    volatile=True,
     legend="a/0 is 3.403e+38, the largest float32",
 )
 LOGARITHM = Instruction(
@@ -69,22 +75,14 @@ LOGARITHM = Instruction(
     "log({b})",
     "b < 0 ? -FLT_MAX : logf(b)",
     "b",
+    volatile=True,
     legend="log(b) is -3.403e+38 if b <= 0",
 )
 
 # Table 2.1 of the thesis.
 STABLE = ADD, SUBTRACT, DOUBLE, HALVE, COSINE, CONDITIONAL
 
-# Table 4.1. Registers often sit at the limits here, so sums are not folded: each must be clamped.
-CANONICAL = (
-    dataclasses.replace(ADD, linear=None),
-    dataclasses.replace(SUBTRACT, linear=None),
-    MULTIPLY,
-    DIVIDE,
-    COSINE,
-    LOGARITHM,
-    EXPONENTIAL,
-    CONDITIONAL,
-)
+# Table 4.1.
+CANONICAL = ADD, SUBTRACT, MULTIPLY, DIVIDE, COSINE, LOGARITHM, EXPONENTIAL, CONDITIONAL
 
 INSTRUCTION_SETS = {"stable": STABLE, "canonical": CANONICAL}

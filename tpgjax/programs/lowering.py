@@ -40,9 +40,7 @@ def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
     same, earlier = slot[:, None] == slot[None], jnp.tri(len(slot), k=-1, dtype=bool)
     scale = jnp.where(same, scale[None], 0).sum(1)
     kept = ~(same & earlier).any(1) & (scale != 0)
-    moves = kept[None] & (
-        (earlier & kept[None]).sum(1)[None] == jnp.arange(_TERMS)[:, None]
-    )
+    moves = kept[None] & ((earlier & kept[None]).sum(1)[None] == jnp.arange(_TERMS)[:, None])
     value = Value(*(jnp.where(moves, x[None], 0).sum(1, x.dtype) for x in (slot, scale)), offset)
     is_tame = (abs(scale) < _FOLD_LIMIT).all() & (abs(offset) < _FOLD_LIMIT)
     return value, (kept.sum() <= _TERMS) & is_tame
@@ -58,9 +56,11 @@ def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
         node.op, [i.function for i in each], node.a.offset, node.b.offset, node.constant
     )
 
-    weights = take(jnp.array([i.linear or (0, 0, 0) for i in each], jnp.float32), node.op)
+    weights = take(
+        jnp.array([form or (0, 0, 0) for form in machine.linear_forms], jnp.float32), node.op
+    )
     linear, fits = _linear(weights, node)
-    is_linear = take(jnp.array([i.linear is not None for i in each]), node.op)
+    is_linear = take(jnp.array([form is not None for form in machine.linear_forms]), node.op)
     return choose(is_known, _constant(clamp(known)), linear), is_known | is_linear & fits
 
 

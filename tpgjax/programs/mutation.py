@@ -7,8 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from tpgjax.chance import below, coin, fraction, words
-from tpgjax.programs.program import FIELD, Line, Machine, Program
-from tpgjax.tables import choose, gather, length, put, take
+from tpgjax.programs.program import Line, Machine, Program
+from tpgjax.tables import choose, length, put, take
 
 
 class ProgramRules(NamedTuple):
@@ -22,7 +22,7 @@ class ProgramRules(NamedTuple):
 
 def _random_line(machine: Machine, draws: Array) -> Line:
     bounds = jnp.broadcast_to(jnp.array(machine.bounds), draws[..., :4].shape)
-    return Line(below(draws[..., :4], bounds).astype(FIELD), 2 * fraction(draws[..., 4]) - 1)
+    return Line.of(below(draws[..., :4], bounds), 2 * fraction(draws[..., 4]) - 1)
 
 
 def random_program(key: Array, machine: Machine, min_length: ArrayLike, max_length: int) -> Program:
@@ -59,9 +59,10 @@ def _modify(draws: Array, machine: Machine, program: Program, rules: ProgramRule
     """Algorithm 4: give one field of a random line another value."""
     at, field = below(draws[1], program.length), below(draws[2], 4)
     line, bounds = take(program.lines, at), jnp.array(machine.bounds, jnp.int32)
-    others = (line.fields.astype(jnp.int32) + 1 + below(draws[3], take(bounds, field) - 1)) % bounds
+    fields = jnp.array(line[:4], jnp.int32)
+    others = (fields + 1 + below(draws[3], take(bounds, field) - 1)) % bounds
     changes = coin(draws[0], rules.modify) & (jnp.arange(4) == field)
-    line = line._replace(fields=jnp.where(changes, others.astype(FIELD), line.fields))
+    line = Line.of(jnp.where(changes, others, fields), line.constant)
     return program._replace(lines=put(program.lines, at, line))
 
 

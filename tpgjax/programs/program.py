@@ -1,15 +1,16 @@
 """Linear programs of fixed size, and the machine that they run on (thesis section 2.2.2)."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from envs_jax.settings import InputError, check_number
 from tpgjax.programs.instructions import Instruction
 
-FIELD = jnp.uint16
 MOST_INPUTS = 2**16
 MOST_REGISTERS = 256
 LONGEST_PROGRAM = 1024
@@ -29,6 +30,24 @@ class Machine:
     registers: int
     inputs: int
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, Instruction) for each in self.instructions):
+            raise InputError("instructions must be the name of a set, or a tuple of Instruction")
+        check_number("the number of instructions", len(self.instructions), int, 1, 256)
+        check_number("registers", self.registers, int, 1, MOST_REGISTERS)
+        check_number("the number of inputs", self.inputs, int, 1, MOST_INPUTS)
+        if len({each.name for each in self.instructions}) < len(self.instructions):
+            raise InputError("two instructions have the same name")
+
+    @property
+    def linear_forms(self) -> list[tuple[float, float, float] | None]:
+        """For each op-code, the weights by which it may be folded into its neighbours.
+
+        Folding skips the clamp between two lines, so it is off where any instruction is volatile.
+        """
+        is_calm = not any(each.volatile for each in self.instructions)
+        return [each.linear if is_calm else None for each in self.instructions]
+
     @property
     def bounds(self) -> tuple[int, int, int, int]:
         """How many values each field of a line has: op, target, mode and source."""
@@ -38,8 +57,18 @@ class Machine:
 class Line(NamedTuple):
     """One line of a program, or a table of them."""
 
-    fields: Array  # uint16[4]: op, target, mode (1 reads an input, 0 a register) and source
+    op: Array  # uint8[]
+    target: Array  # uint8[]: a register
+    mode: Array  # uint8[]: 1 if the source is an input, 0 if it is a register
+    source: Array  # uint16[]
     constant: Array  # float32[]
+
+    @staticmethod
+    def of(fields: Any, constant: Any) -> "Line":
+        """Make lines from NumPy or JAX arrays: integer[..., 4] and float[...]."""
+        types = np.uint8, np.uint8, np.uint8, np.uint16
+        op, target, mode, source = (fields[..., i].astype(t) for i, t in enumerate(types))
+        return Line(op, target, mode, source, constant.astype(np.float32))
 
 
 class Program(NamedTuple):
@@ -59,7 +88,7 @@ class Decoded(NamedTuple):
 
 def decode(machine: Machine, line: Line) -> Decoded:
     """Resolve one line. Its source is reduced modulo the size of what it addresses."""
-    op, target, mode, source = line.fields.astype(jnp.uint32)
+    op, target, mode, source = map(jnp.uint32, line[:4])
     register = machine.inputs + source % machine.registers
     operand = jnp.where(mode == 1, source % machine.inputs, register)
     return Decoded(op, machine.inputs + target, operand)

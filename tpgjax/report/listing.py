@@ -11,6 +11,7 @@ import numpy as np
 from tpgjax.graphs.graph import ATOMIC
 from tpgjax.heads.policy import Policy
 from tpgjax.programs.instructions import Instruction
+from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Entry, Node, Tape, Value
 
 # A sum of named things with their factors. The constant term is named "".
@@ -48,9 +49,7 @@ def _terms(value: Value) -> list[tuple[int, float]]:
     return [(int(i), float(s)) for i, s in zip(value.slot, value.scale, strict=True) if s]
 
 
-def _formula(
-    nodes: list[Node], bid: Value, instructions: Sequence[Instruction], inputs: Sequence[str]
-) -> list[str]:
+def _formula(nodes: list[Node], bid: Value, machine: Machine, inputs: Sequence[str]) -> list[str]:
     """Return the bid, and then the definitions of the parts that it uses more than once."""
     values = [bid, *(value for node in nodes for value in (node.a, node.b))]
     uses = collections.Counter(slot for value in values for slot, _ in _terms(value))
@@ -67,9 +66,9 @@ def _formula(
         return total
 
     for node in nodes:
-        instruction = instructions[node.op]
-        if instruction.linear:
-            a, b, k = instruction.linear
+        instruction = machine.instructions[node.op]
+        if form := machine.linear_forms[node.op]:
+            a, b, k = form
             total = expand((a, node.a), (b, node.b))
             total[""] += k * float(node.constant)
         else:
@@ -110,9 +109,7 @@ def listing(policy: Policy) -> str:
                 jax.tree.map(operator.itemgetter(i), nodes) for i in range(entry.start, entry.stop)
             ]
             legends |= dict.fromkeys(machine.instructions[node.op].legend for node in own)
-            bid, *definitions = _formula(
-                own, entry.outputs[0], machine.instructions, env.input_names
-            )
+            bid, *definitions = _formula(own, entry.outputs[0], machine, env.input_names)
             pointer = graph.learners.pointer[learner]
             edge = (
                 f"action {graph.learners.action[learner]}"

@@ -43,7 +43,9 @@ def play(
     batched = gather(starts, numbers), numbers < episodes
 
     def job(i: Array) -> tuple[Array, Array]:
-        return play_lanes(env, actor, take(individuals, i // batches), *take(batched, i % batches))
+        starts, used = take(batched, i % batches)
+        who = take(individuals, i // batches)
+        return play_lanes(env, actor, who, starts, used & (jnp.int32(i) < count * batches))
 
     returns, steps = map_rows_on_all_cores(job, count * batches, len(individuals) * batches)
     return Outcome(returns.reshape(len(individuals), -1)[:, :episodes], jnp.float32(steps).sum())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,13 @@ from tpgjax.programs.program import Machine
 from tpgjax.runs.files import blame, read_bytes, write_text
 from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, PolicyRecord
 
+_NUMBERS = re.compile(r"\[\n[\d\s,]+\]")  # a team, which reads best on one line
 _remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0)))
 
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
-    env, machine, graph = policy
+    env, machine, graph = policy.env, policy.machine, policy.graph.trimmed()
     graph.refuse_cycles()
     learners = graph.learners._replace(program=_remove_introns(machine, graph.learners.program))
     learners, teams = jax.device_get((learners, graph.teams))
@@ -55,6 +57,7 @@ def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     }
     with blame(Path(path)):
         text = json.dumps(content, indent=2, ensure_ascii=False, default=_shortest) + "\n"
+        text = _NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text)
         PolicyRecord.parse(text.encode())
     write_text(Path(path), text)
 
@@ -108,10 +111,9 @@ def _graph(record: PolicyRecord, assembler: Assembler) -> Graph:
         size = np.int32(len(members))
         teams.append(Team(np.pad(np.int32(members), (0, seats - size)), size, size))
 
-    def pool(rows: list[Any]) -> Any:
-        padding = [jax.tree.map(np.zeros_like, rows[0])] * (_room(len(rows), 64) - len(rows))
-        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows, *padding)
+    def table(rows: list[Any]) -> Any:
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
 
-    graph = Graph(pool(learners), pool(teams), np.int32(len(learners)), np.int32(len(teams)))
+    graph = Graph(table(learners), table(teams), np.int32(len(learners)), np.int32(len(teams)))
     graph.refuse_cycles()
-    return jax.device_put(graph)
+    return graph.trimmed()

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from envs_jax.settings import InputError, check_number, unknown
 from tpgjax.graphs.graph import LARGEST_TEAM
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS, MOST_REGISTERS
+from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS
 
 Format = Literal["tpgjax-policy"]
 VERSION = 1
@@ -56,7 +56,6 @@ class PolicyRecord(_Record):
 
     @pydantic.model_validator(mode="after")
     def _check_numbers(self) -> Self:
-        check_number("registers", self.registers, int, 1, MOST_REGISTERS)
         for i, members in enumerate(self.teams):
             for member in members:
                 check_number(f"a member of team {i}", member, int, 0, len(self.learners) - 1)

@@ -44,7 +44,7 @@ def train(
     """
     generations = algo.generations if generations is None else generations
     generations = check_number("generations", generations, int, 1, MOST_GENERATIONS)
-    key, algo = seed_key(seed), jax.device_put(algo)
+    key = seed_key(seed)
     compile_seconds = 0.0
 
     def compiled(function: Any, argument: Any) -> Any:
@@ -67,7 +67,8 @@ def train(
         infos.append(jax.tree.map(lambda value: np.asarray(value)[()], info))
         if callback is not None:
             callback(len(infos), infos[-1])
-    policy = jax.block_until_ready(compiled(_champion, state)(algo, state))
+    policy = compiled(_champion, state)(algo, state)
+    policy = policy._replace(env=algo.env, graph=policy.graph.trimmed())
     train_seconds = time.perf_counter() - start - compile_seconds
     history = jax.tree.map(lambda *values: np.stack(values), *infos)
     return Result(policy, state, history, train_seconds, compile_seconds)

@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import jax
+import pytest
+
+import envs_jax
+import tpgjax
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def cartpole():
+    return envs_jax.make("cartpole")
+
+
+@pytest.fixture(scope="session", params=["stable", "canonical"])
+def evolved(request, cartpole):
+    """An algorithm with the thesis's programs, and a result of it."""
+    algo = tpgjax.TPG.preset("paper", cartpole, instructions=request.param, episodes=4)
+    return algo, tpgjax.train(algo, generations=15, seed=1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Child processes share compiled code with each other, but not with the user."""
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def python():
+    """Run code in a new process, which may abort or have other settings, and return its output."""
+
+    def run(code, **environment):
+        command = [sys.executable, "-c", textwrap.dedent(code)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done.stdout
+
+    return run

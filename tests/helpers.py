@@ -1,0 +1,82 @@
+import json
+import math
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import envs_jax
+import tpgjax
+
+
+def assert_rate(events, chance):
+    """The share of true events is within 4.5 standard errors of the chance."""
+    assert np.size(events) > 200
+    error = math.sqrt(chance * (1 - chance) / np.size(events))
+    assert abs(np.mean(events) - chance) <= 4.5 * error, (np.mean(events), chance)
+
+
+def assert_uniform(values, choices):
+    assert set(np.unique(values)) <= set(choices)
+    for choice in choices:
+        assert_rate(values == choice, 1 / len(choices))
+
+
+def assert_same(*trees):
+    def plain(leaf):
+        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return jax.random.key_data(leaf) if is_key else leaf
+
+    chex.assert_trees_all_equal(*(jax.tree.map(plain, tree) for tree in trees))
+
+
+def stack(rows):
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
+
+
+def policy_content(teams=([0, 1],), learners=None):
+    """What a CartPole policy file holds. By default it pushes the way that the pole is going."""
+    inputs = ["position", "velocity", "angle", "spin"]
+    balance = ["add r0 $angle", "double r0 r0", "add r0 $spin"]
+    return {
+        "format": "tpgjax-policy",
+        "version": 1,
+        "environment": {"name": "cartpole", "inputs": inputs, "actions": 2},
+        "head": "atomic",
+        "instructions": "stable",
+        "registers": 4,
+        "teams": list(teams),
+        "learners": learners or [{"action": 0, "program": []}, {"action": 1, "program": balance}],
+    }
+
+
+def load_content(folder, content, **options):
+    (folder / "policy.json").write_text(json.dumps(content))
+    return tpgjax.load_policy(folder / "policy.json", **options)
+
+
+class Guess(envs_jax.Environment):
+    """Each step pays 1 for telling the sign of a fresh random input."""
+
+    name = "guess"
+    input_names = ("sign", "noise")
+    action_space = envs_jax.Discrete(2)
+    max_steps = 10
+
+    def reset(self, key):
+        obs = jax.random.uniform(key, (len(self.input_names),), jnp.float32, -1, 1)
+        return obs, obs
+
+    def step(self, key, state, action):
+        obs, _ = self.reset(key)
+        reward = jnp.float32((state[0] > 0) == (action == 1))
+        return obs, envs_jax.Step(obs, reward, jnp.bool_(False), jnp.bool_(False))
+
+
+def guess_policy(folder, env):
+    """Takes action 1 where the first input is positive."""
+    learners = [{"action": 0, "program": []}, {"action": 1, "program": ["add r0 $sign"]}]
+    environment = {"name": "guess", "inputs": list(env.input_names), "actions": 2}
+    content = policy_content(learners=learners) | {"environment": environment}
+    return load_content(folder, content, env=env)

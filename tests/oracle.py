@@ -1,0 +1,58 @@
+"""A slow, plain reading of the thesis in NumPy, which shares no logic with the library."""
+
+import numpy as np
+
+LARGEST = np.finfo(np.float32).max
+OPERATIONS = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "double": lambda a, b: b * 2,
+    "halve": lambda a, b: b / 2,
+    "multiply": lambda a, b: a * b,
+    "divide": lambda a, b: np.where(b == 0, LARGEST, a / b),
+    "cos": lambda a, b: np.cos(b),
+    "log": lambda a, b: np.where(b < 0, -LARGEST, np.log(b)),
+    "exp": lambda a, b: np.exp(b),
+    "flip": lambda a, b: np.where(a < b, -a, a),
+}
+
+
+def lines_of(program, i=()):
+    """Return [(op, target, mode, source)] of a program, or of row i of a table of them."""
+    fields = [np.asarray(field)[i] for field in program.lines[:4]]
+    return np.transpose(fields)[: np.asarray(program.length)[i]].tolist()
+
+
+def run(machine, lines, inputs, start=None, noise=None):
+    """Return the registers, [registers, lanes], after every line has run.
+
+    With a `noise` generator, each result is off by a few roundings, which shows how far two
+    correct evaluations may differ.
+    """
+    registers = np.zeros((machine.registers, inputs.shape[1]), np.float32)
+    if start is not None:
+        registers[:] = start
+    with np.errstate(all="ignore"):
+        for op, target, mode, source in lines:
+            name, vector = machine.instructions[op].name, inputs if mode else registers
+            value = OPERATIONS[name](registers[target], vector[source % len(vector)])
+            if noise is not None:
+                size = np.maximum(abs(value), name == "cos")
+                value = np.float32(value + size * noise.uniform(-4e-7, 4e-7, value.shape))
+            # XLA flushes subnormal numbers to zero.
+            registers[target] = np.nan_to_num(np.where(abs(value) < 2.0**-126, 0, value))
+    return registers
+
+
+def decide(machine, graph, team, inputs, noise=None):
+    """Return the action of each lane, by recursion from `team`."""
+    members = graph.teams.members[team, : graph.teams.size[team]]
+    programs = [lines_of(graph.learners.program, member) for member in members]
+    bids = [run(machine, lines, inputs, noise=noise)[0] for lines in programs]
+    winners = members[np.argmax(bids, axis=0)]
+    actions = graph.learners.action[winners]
+    for winner in set(winners):
+        if (pointer := graph.learners.pointer[winner]) >= 0:
+            lanes = winners == winner
+            actions[lanes] = decide(machine, graph, pointer, inputs[:, lanes], noise)
+    return actions

@@ -1,0 +1,116 @@
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import envs_jax
+import tpgjax
+from tests.helpers import Guess, guess_policy, load_content, policy_content
+
+KEY = jax.random.key(0)
+
+
+class Discounted(Guess):
+    discount = 0.5
+
+
+class Lottery(Guess):
+    def step(self, key, state, action):
+        state, step = super().step(key, state, action)
+        return state, step._replace(reward=state[1], terminated=state[0] > 0.7)
+
+
+class Spoiled(Guess):
+    """The observation or the reward turns into `poison` if the first noise is positive."""
+
+    poison: float = 0.0
+    in_reward: bool = False
+
+    def step(self, key, state, action):
+        following, step = super().step(key, state, action)
+        poison = jnp.where(state[1] > 0, self.poison, 0)
+        obs = step.obs.at[1].add(jnp.where(self.in_reward, 0, poison))
+        reward = step.reward + jnp.where(self.in_reward, poison, 0)
+        return following.at[1].set(-1), step._replace(obs=obs, reward=reward)
+
+
+class Awkward(Guess):
+    """Uses what a kernel cannot hold."""
+
+    def step(self, key, state, action):
+        state, step = super().step(key, state, action)
+        marks = jnp.zeros(3).at[jnp.stack([action, 2])].add(step.reward)
+        return state, step._replace(reward=jnp.linalg.solve(2 * jnp.eye(3), jnp.sort(marks)).sum())
+
+
+class Wide(Guess):
+    input_names = ("sign", *map(str, range(499)))
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"), [(Guess(), 10), (Discounted(), 2 - 0.5**9), (Awkward(), 10), (Wide(), 10)]
+)
+def test_known_returns(tmp_path, env, expected):
+    returns = tpgjax.evaluate(guess_policy(tmp_path, env), env, KEY, 70)
+    np.testing.assert_array_equal(returns, np.full(70, expected, np.float32), strict=True)
+
+
+def test_an_episode_depends_on_its_number_and_not_on_the_batches(tmp_path):
+    policy = guess_policy(tmp_path, Lottery())
+    many = tpgjax.evaluate(policy, Lottery(), KEY, 150)
+    assert len(set(many.tolist())) == 150
+    for episodes in 3, 33:
+        np.testing.assert_array_equal(
+            tpgjax.evaluate(policy, Lottery(), KEY, episodes), many[:episodes]
+        )
+    np.testing.assert_array_equal(
+        tpgjax.evaluate(policy, Lottery(), jax.random.PRNGKey(0), 3), many[:3]
+    )
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+@pytest.mark.parametrize("in_reward", [False, True])
+def test_an_episode_that_stops_being_finite_ends_and_ranks_last(tmp_path, poison, in_reward):
+    env = Spoiled(poison, in_reward)
+    policy, starts = guess_policy(tmp_path, env), tpgjax.Starts.draw(env, KEY, 20)
+    returns, steps = tpgjax.play(env, policy.actor(), policy.root[None], 1, starts)
+    spoiled = np.asarray(starts.obs[:, 1] > 0)
+    np.testing.assert_array_equal(returns[0], np.where(spoiled, -np.inf, 10))
+    assert int(steps) == np.where(spoiled, 1, 10).sum()
+
+
+def test_returns_match_an_agent_in_gymnasium(tmp_path, cartpole):
+    learners = [{"action": 0, "program": []}, {"action": 1, "program": ["add r0 $angle"]}]
+    policy = load_content(tmp_path, policy_content(learners=learners))
+    gym, agent, lengths = gymnasium.make("CartPole-v1"), policy.agent(), []
+    for obs in np.asarray(tpgjax.Starts.draw(cartpole, KEY, 20).obs):
+        gym.reset()
+        gym.unwrapped.state, length, over = obs, 0, False
+        while not over:
+            obs, _, over, _, _ = gym.step(agent(obs))
+            length += 1
+        lengths.append(length)
+    np.testing.assert_array_equal(tpgjax.evaluate(policy, cartpole, KEY, 20), lengths)
+
+
+def test_physics_can_be_swept(tmp_path, cartpole):
+    policy = load_content(tmp_path, policy_content())
+    sweep = jax.vmap(lambda force: tpgjax.evaluate(policy, cartpole.replace(force=force), KEY, 20))
+    idle, pushing = sweep(jnp.array([0.0, 10.0]))
+    np.testing.assert_array_equal(pushing, tpgjax.evaluate(policy, cartpole, KEY, 20))
+    assert idle.max() < 150 < pushing.min()
+
+
+def test_mistakes_are_named(tmp_path, cartpole):
+    policy = load_content(tmp_path, policy_content())
+    with pytest.raises(envs_jax.InputError, match="for the environment 'cartpole', not 'guess'"):
+        tpgjax.evaluate(policy, Guess(), KEY)
+    with pytest.raises(envs_jax.InputError, match="episodes must be .* the nearest is 1"):
+        tpgjax.evaluate(policy, cartpole, KEY, 0)
+    with pytest.raises(
+        envs_jax.InputError, match=r"takes 4 inputs, not an array of shape \(1, 4\)"
+    ):
+        policy.agent()(np.zeros((1, 4)))
+    with pytest.raises(envs_jax.InputError, match="input 2 of the observation is not finite"):
+        policy.agent()([0, 0, np.nan, 0])
