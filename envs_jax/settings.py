@@ -50,9 +50,8 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     nearest = round(nearest) if kind is int else float(nearest)
     if nearest != value:
         noun = "a whole number" if kind is int else "a number"
-        raise InputError(
-            f"{name} must be {noun} ({_span(low, high)}), not {value!s:.100}; the nearest is {nearest}"
-        )
+        rule = f"{name} must be {noun} ({_span(low, high)})"
+        raise InputError(f"{rule}, not {value!s:.100}; the nearest is {nearest}")
     return nearest
 
 

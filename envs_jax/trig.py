@@ -1,6 +1,7 @@
 """Sine and cosine that vectorise on a CPU, where XLA calls the C library for each element."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -57,6 +58,6 @@ def sincos(x: Array) -> tuple[Array, Array]:
 
 
 @sincos.defjvp
-def _sincos_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], ...]:
+def _sincos_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
     sine, cosine = sincos(*primals)
     return (sine, cosine), (cosine * tangents[0], -sine * tangents[0])

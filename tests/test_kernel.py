@@ -24,7 +24,7 @@ CASES = {
     "large constant in an inner jit": """
 inner = jax.jit(lambda v: v + jnp.asarray(table)[jnp.int32(v)])
 check(lambda x: repeat(inner, x))""",
-    "sum just below the limit": "check(lambda x: repeat(lambda v: v + (table[:4095] % v[0]).sum() / 1e4, x))",
+    "small sum": "check(lambda x: repeat(lambda v: v + (table[:4095] % v[0]).sum() / 1e4, x))",
     "operand that XLA finds unused": """
 unused = x * 2
 check(lambda x: repeat(lambda v: (unused + 1, v * 2)[1], x))""",
@@ -34,19 +34,19 @@ def body(v):
     i, m = jnp.int32(v), v.reshape(2, 3).T
     keys = jax.random.split(jax.random.fold_in(jax.random.key(0), i[0]))
     key = jax.random.wrap_key_data(jax.random.key_data(keys[0]))
-    unary = [abs, jnp.ceil, jnp.cos, jnp.exp, jnp.expm1, jnp.floor, jnp.log, jnp.log1p, lax.logistic,
-             lax.neg, jnp.round, lax.rsqrt, jnp.sign, jnp.sin, jnp.sqrt, jnp.square, jnp.tan, jnp.tanh,
-             jnp.flip, jnp.copy, jnp.argmax, jnp.argmin, jnp.max, jnp.min, jnp.isfinite,
+    unary = [abs, jnp.ceil, jnp.cos, jnp.exp, jnp.expm1, jnp.floor, jnp.log, jnp.log1p, lax.neg,
+             lax.logistic, jnp.round, lax.rsqrt, jnp.sign, jnp.sin, jnp.sqrt, jnp.square, jnp.tan,
+             jnp.tanh, jnp.flip, jnp.copy, jnp.argmax, jnp.argmin, jnp.max, jnp.min, jnp.isfinite,
              jnp.arctan, jnp.sinh, jnp.cosh, lax.erf, jnp.prod, jnp.cumsum]
     binary = [jnp.arctan2, jnp.divide, jnp.maximum, jnp.minimum, jnp.power, lax.rem, jnp.subtract,
               lax.eq, lax.ne, lax.ge, lax.gt, lax.le, lax.lt]
     bitwise = [lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor, lax.shift_left,
                lax.shift_right_logical, lax.shift_right_arithmetic]
     parts = [f(v) for f in unary] + [f(v, v[::-1]) for f in binary] + [f(i, i % 3) for f in bitwise]
-    parts += [~i, (v > 4).any(), (v > 4).all(), v**3, lax.clamp(4.0, v, 5.0), jnp.pad(v, 1), v[i % 6]]
-    parts += [jnp.arcsin(v / 99), jnp.arccos(v / 99)]
+    parts += [~i, (v > 4).any(), (v > 4).all(), v**3, lax.clamp(4.0, v, 5.0)]
+    parts += [jnp.arcsin(v / 99), jnp.arccos(v / 99), jnp.pad(v, 1), v[i % 6], v[i[0]]]
     parts += [m[0] * jnp.arange(2), jnp.stack(jnp.unstack(m)), jnp.concatenate(jnp.split(v, 2))]
-    parts += [jax.random.normal(key), sincos(v)[0], lax.dynamic_update_slice(v, v[:1], [i[0]]), v[i[0]]]
+    parts += [jax.random.normal(key), sincos(v)[0], lax.dynamic_update_slice(v, v[:1], [i[0]])]
     parts += [lax.scan(lambda c, e: (c + e, c), 0.0, v)[1], lax.cond(v[0] > 4, abs, lax.neg, v)]
     return v + 1e-5 * sum(jnp.float32(part).sum() for part in parts)
 def names(jaxpr):

@@ -22,7 +22,8 @@ RUN = """
     arrays = jax.tree.leaves((state[1:], algo.champion(state).graph))
     digest = hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()
     kernels = len(re.findall(r' call[(].*inlineable="false"', compiled))
-    print(json.dumps(dict(result=[digest, infos], kernels=kernels, traces=len(traces), shared="all-gather" in compiled)))
+    counts = dict(kernels=kernels, traces=len(traces), shared="all-gather" in compiled)
+    print(json.dumps(dict(counts, result=[digest, infos])))
 """
 CARTPOLE = 'envs_jax.make("cartpole")'
 

@@ -78,4 +78,4 @@ def as_kernel(function: Callable[[], T]) -> T:
 
     is_safe = _is_safe(traced.jaxpr) and all(operand.size for operand in traced.consts)
     results = (dispatch if is_safe else plain)(list(traced.consts))
-    return jax.tree.structure(shapes).unflatten(results)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)

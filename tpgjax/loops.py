@@ -79,7 +79,7 @@ def chain_rows(
 
 
 def _cpu_mesh() -> Mesh | None:
-    """Return a mesh of this process's CPU devices, if there are several and they are ours to use."""
+    """Return a mesh of the CPU devices, if there are several and the caller has no mesh in use."""
     if (
         in_lock_step()
         or jax.local_device_count() == 1

@@ -83,7 +83,9 @@ if __name__ == "__main__":
             )
             every_ratio += ratios
             print(
-                f"{episodes} episodes, generation {generation}: {geometric_mean(rates) / 1e6:.0f} M steps/s, "
-                f"{geometric_mean(ratios):.2f}x scalar C ({min(ratios):.2f} to {max(ratios):.2f})"
+                f"{episodes} episodes, generation {generation}: "
+                f"{geometric_mean(rates) / 1e6:.0f} M steps/s, "
+                f"{geometric_mean(ratios):.2f}x scalar C "
+                f"({min(ratios):.2f} to {max(ratios):.2f})"
             )
         print(f"{episodes} episodes: {geometric_mean(every_ratio):.2f}x")

@@ -23,15 +23,14 @@ short = " --generations 1" * quick
 caches = [Path(tempfile.mkdtemp(dir=SCRATCH)) for _ in repeats]
 cold, warm = zip(*((train(short, cache), train(short, cache)) for cache in caches), strict=True)
 for name, runs in ("cold", cold), ("cached", warm):
-    print(
-        f"tpgjax train cartpole, {name}: {middle(runs, 'wall'):.1f} s, {middle(runs, 'megabytes'):.0f} MB"
-    )
+    print(f"{name}: {middle(runs, 'wall'):.1f} s, {middle(runs, 'megabytes'):.0f} MB")
 
 large = f"--preset paper --set roots={200 if quick else 2000}{short}"
 one, two = zip(*((on_cores(1, large), on_cores(2, large)) for _ in repeats), strict=True)
 seconds = middle(one, "train_seconds"), middle(two, "train_seconds")
 print(
-    f"{large}: {seconds[0]:.2f} s on one core, {seconds[1]:.2f} s on two: {seconds[0] / seconds[1]:.2f}x"
+    f"{large}: {seconds[0]:.2f} s on one core, {seconds[1]:.2f} s on two: "
+    f"{seconds[0] / seconds[1]:.2f}x"
 )
 
 for roots, seeds in {200: 1}.items() if quick else {200: 20, 2000: 10, 20_000: 3}.items():

@@ -32,6 +32,7 @@ for name, scores in (
     ("Gymnasium", replayed),
 ):
     print(
-        f"{name}: mean {fmean(scores):.2f}, worst {min(scores):.2f}, {scores.count(500)} of {seeds} perfect"
+        f"{name}: mean {fmean(scores):.2f}, worst {min(scores):.2f}, "
+        f"{scores.count(500)} of {seeds} perfect"
     )
 print(f"training: {summary['train_seconds'] / seeds:.2f} s a run")

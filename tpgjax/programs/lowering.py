@@ -40,10 +40,11 @@ def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
     same, earlier = slot[:, None] == slot[None], jnp.tri(len(slot), k=-1, dtype=bool)
     scale = jnp.where(same, scale[None], 0).sum(1)
     kept = ~(same & earlier).any(1) & (scale != 0)
-    moves = kept[None] & ((earlier & kept[None]).sum(1)[None] == jnp.arange(_TERMS)[:, None])
-    value = Value(*(jnp.where(moves, x[None], 0).sum(1, x.dtype) for x in (slot, scale)), offset)
+    rank = (earlier & kept[None]).sum(1)
+    moves = kept[None] & (rank[None] == jnp.arange(_TERMS)[:, None])
+    slots, scales = (jnp.where(moves, x[None], 0).sum(1, x.dtype) for x in (slot, scale))
     is_tame = (abs(scale) < _FOLD_LIMIT).all() & (abs(offset) < _FOLD_LIMIT)
-    return value, (kept.sum() <= _TERMS) & is_tame
+    return Value(slots, scales, offset), (kept.sum() <= _TERMS) & is_tame
 
 
 def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:

@@ -28,7 +28,7 @@ def _random_line(machine: Machine, draws: Array) -> Line:
 def random_program(key: Array, machine: Machine, min_length: ArrayLike, max_length: int) -> Program:
     """Return a program of uniform length and uniform lines, with constants in [−1, 1)."""
     draws = words(key, max_length + 1, 5)
-    size = min_length + below(draws[0, 0], max_length - min_length + 1)
+    size = below(draws[0, 0], max_length - min_length + 1) + min_length
     return Program(_random_line(machine, draws[1:]), size)
 
 

@@ -100,7 +100,8 @@ def listing(policy: Policy) -> str:
     """Return a policy's teams, root first, with the bids as formulas to four digits."""
     env, machine, graph = jax.device_get(policy)
     nodes, entries = jax.device_get(_unpack(policy.actor().graph.tape))
-    lines, legends = [], {}
+    lines: list[str] = []
+    legends: dict[str, None] = {}
     for team in reversed(range(graph.team_count)):
         lines += ["", f"team {team}" + " (root)" * int(team == graph.team_count - 1)]
         for learner in graph.teams.members[team, : graph.teams.size[team]]:

@@ -60,7 +60,7 @@ def play_lanes(
         def act() -> tuple[Array, Any]:
             return actor.act(who, lanes.carry, keys[:, 0], lanes.obs, alive)
 
-        # If the environment keeps this whole loop from being a kernel, the decision can still be one.
+        # If the environment keeps the whole loop out of a kernel, the decision is one by itself.
         action, carry = act() if env_fits else as_kernel(act)
         states, step = step_lanes(keys[:, 1], lanes.states, action)
         finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(step.reward)

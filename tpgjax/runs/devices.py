@@ -13,7 +13,7 @@ def use_all_cores() -> None:
 
     Call it before any JAX operation. A count set through `JAX_NUM_CPU_DEVICES` is respected.
     """
-    if jax.config.jax_num_cpu_devices > 0:
+    if jax.config.values["jax_num_cpu_devices"] > 0:
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     try:
@@ -24,7 +24,7 @@ def use_all_cores() -> None:
 
 def keep_compiled_code() -> None:
     """Turn on JAX's persistent cache, in the user's cache folder unless one is already set."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("tpgjax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

@@ -9,8 +9,8 @@ from envs_jax import InputError
 
 
 @contextlib.contextmanager
-def blame(path: Path) -> Iterator[None]:
-    """Report whatever goes wrong with a file or its contents as one line that names it."""
+def blame(path: Path | str) -> Iterator[None]:
+    """Report whatever goes wrong with a file, or a part of one, as one line that names it."""
     try:
         yield
     except OSError as error:

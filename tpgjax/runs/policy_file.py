@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 import envs_jax
-from envs_jax import Environment, InputError
+from envs_jax import Environment
 from envs_jax.settings import look_up
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.heads.policy import Policy, check_fit
@@ -72,7 +73,7 @@ def load_policy(
     env: Environment | None = None,
     instructions: Sequence[Instruction] = (),
 ) -> Policy:
-    """Read a policy file. It never imports code: pass in an environment or instructions of your own."""
+    """Read a policy file. It never imports code: pass in your own environment or instructions."""
     with blame(Path(path)):
         record = PolicyRecord.parse(read_bytes(Path(path), MOST_MEGABYTES))
         saved = record.environment
@@ -87,7 +88,7 @@ def load_policy(
 def _instructions(names: Any, own: Sequence[Instruction]) -> tuple[Instruction, ...]:
     if not isinstance(names, list) or not names:
         return look_up("instruction set", names, INSTRUCTION_SETS)
-    known = {each.name: each for each in (*CANONICAL, *STABLE, *own)}
+    known = {each.name: each for each in (*STABLE, *CANONICAL, *own)}
     return tuple(dict.fromkeys(look_up("instruction", name, known) for name in names))
 
 
@@ -99,21 +100,21 @@ def _room(needed: int, least: int) -> int:
 def _graph(record: PolicyRecord, assembler: Assembler) -> Graph:
     max_length = _room(max(len(learner.program) for learner in record.learners), 32)
     seats = _room(max(map(len, record.teams)), 8)
-    learners, teams = [], []
+    programs = []
     for i, learner in enumerate(record.learners):
-        try:
-            program = assembler.read(learner.program, max_length)
-        except ValueError as error:
-            raise InputError(f"learner {i}: {error}") from None
-        pointer = ATOMIC if learner.team is None else learner.team
-        learners.append(Learner(program, np.int32(learner.action or 0), np.int32(pointer)))
-    for members in record.teams:
-        size = np.int32(len(members))
-        teams.append(Team(np.pad(np.int32(members), (0, seats - size)), size, size))
+        with blame(f"learner {i}"):
+            programs.append(assembler.read(learner.program, max_length))
 
-    def table(rows: list[Any]) -> Any:
-        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
+    def column(values: Any) -> Array:
+        return jax.device_put(np.array(values, np.int32))
 
-    graph = Graph(table(learners), table(teams), np.int32(len(learners)), np.int32(len(teams)))
+    learners = Learner(
+        jax.tree.map(lambda *arrays: np.stack(arrays), *programs),
+        column([learner.action or 0 for learner in record.learners]),
+        column([ATOMIC if learner.team is None else learner.team for learner in record.learners]),
+    )
+    sizes = column([len(team) for team in record.teams])
+    teams = Team(column([team + [0] * (seats - len(team)) for team in record.teams]), sizes, sizes)
+    graph = Graph(learners, teams, column(len(programs)), column(len(sizes)))
     graph.refuse_cycles()
     return graph.trimmed()
