@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from envs_jax.cartpole import CartPole, CartPoleState
-from envs_jax.environment import Box, Discrete, Environment, Step
+from envs_jax.cartpole import CartPole, CartPoleState, ContinuousCartPole
+from envs_jax.environment import Environment, Step
 from envs_jax.settings import InputError, look_up, setting
+from envs_jax.spaces import Box, Discrete, Mixed, Space
 
-ENVIRONMENTS: dict[str, type[Environment]] = {env.name: env for env in [CartPole]}
+ENVIRONMENTS: dict[str, type[Environment]] = {
+    env.name: env for env in [CartPole, ContinuousCartPole]
+}
 
 
 def make(name: str, /, **settings: Any) -> Environment:
@@ -23,9 +26,12 @@ __all__ = [
     "Box",
     "CartPole",
     "CartPoleState",
+    "ContinuousCartPole",
     "Discrete",
     "Environment",
     "InputError",
+    "Mixed",
+    "Space",
     "Step",
     "make",
     "setting",

@@ -1,15 +1,16 @@
 """CartPole (Barto, Sutton and Anderson 1983), with the rules of Gymnasium's CartPole-v1."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import trig
-from envs_jax.environment import Box, Discrete, Environment, Step
+from envs_jax.environment import Environment, Step
 from envs_jax.settings import setting
+from envs_jax.spaces import Box, Discrete, Space
 
 
 class CartPoleState(NamedTuple):
@@ -25,7 +26,7 @@ class CartPole(Environment):
 
     name = "cartpole"
     input_names = ("position", "velocity", "angle", "spin")
-    action_space = Discrete(2)
+    action_space: ClassVar[Space] = Discrete(2)
 
     gravity: float = setting(9.8, "Acceleration of gravity, in m/s².", 0)
     cart_mass: float = setting(1.0, "Mass of the cart, in kg.", 1e-6)
@@ -48,7 +49,7 @@ class CartPole(Environment):
         return CartPoleState(position, velocity, angle, spin, jnp.int32(0)), obs
 
     def step(self, key: Array, state: CartPoleState, action: Array) -> tuple[CartPoleState, Step]:
-        force = jnp.where(action == 1, self.force, -self.force)
+        force = self._push(action)
         sin, cos = trig.sincos(state.angle)
         # A reciprocal of the physics is taken once; a division would be paid in every episode.
         per_mass = 1 / (self.cart_mass + self.pole_mass)
@@ -65,3 +66,22 @@ class CartPole(Environment):
         fallen = (abs(state.position) > self.max_position) | (abs(state.angle) > self.max_angle)
         obs = jnp.stack(state[:4])
         return state, Step(obs, jnp.float32(1), fallen, state.time >= self.max_steps)
+
+    def _push(self, action: Array) -> Array:
+        return jnp.where(action == 1, self.force, -self.force)
+
+
+class ContinuousCartPole(CartPole):
+    """CartPole with one real action from −1 to 1, which scales the push."""
+
+    name = "cartpole-continuous"
+    action_space = Box((-1.0,), (1.0,))
+
+    force: float = setting(50.0, "Strength of a push at action 1, in N.", 0)
+
+    def discrete(self) -> CartPole:
+        """Return CartPole with these physics and pushes a fifth as strong, as in the thesis."""
+        return CartPole(**self.values()).replace(force=self.force / 5)
+
+    def _push(self, action: Array) -> Array:
+        return self.force * jnp.clip(jnp.reshape(action, ()), -1, 1)

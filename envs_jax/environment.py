@@ -1,27 +1,12 @@
 """The interface of an environment."""
 
 import abc
-import dataclasses
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from jax import Array
 
 from envs_jax.settings import Configurable
-
-
-@dataclasses.dataclass(frozen=True)
-class Discrete:
-    """The whole numbers from 0 to `n` − 1."""
-
-    n: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Box:
-    """Vectors of real numbers, with a lower and an upper bound for each, possibly infinite."""
-
-    low: tuple[float, ...]
-    high: tuple[float, ...]
+from envs_jax.spaces import Box, Discrete, Space
 
 
 class Step(NamedTuple):
@@ -42,7 +27,7 @@ class Environment(Configurable, abc.ABC):
 
     name: ClassVar[str]
     input_names: ClassVar[tuple[str, ...]]
-    action_space: ClassVar[Discrete]
+    action_space: ClassVar[Space]
     discount: ClassVar[float] = 1.0
 
     if TYPE_CHECKING:
@@ -56,10 +41,14 @@ class Environment(Configurable, abc.ABC):
         inputs = len(self.input_names)
         return Box((-float("inf"),) * inputs, (float("inf"),) * inputs)
 
+    def discrete(self) -> "Environment | None":
+        """Return this task with discrete actions and the same inputs, if it has such a form."""
+        return self if isinstance(self.action_space, Discrete) else None
+
     @abc.abstractmethod
     def reset(self, key: Array) -> tuple[Any, Array]:
         """Return the first state of an episode and its observation."""
 
     @abc.abstractmethod
-    def step(self, key: Array, state: Any, action: Array) -> tuple[Any, Step]:
+    def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
         """Return the next state and what the agent sees of it. There is no automatic reset."""

@@ -35,6 +35,11 @@ def look_up(kind: str, name: object, choices: Mapping[str, T]) -> T:
     return choices[name]
 
 
+def resolve(value: "str | T", choices: Mapping[str, T]) -> T:
+    """Return what a setting with choices stands for: the named one, or the user's own object."""
+    return choices[value] if isinstance(value, str) else value
+
+
 def _span(low: float, high: float) -> str:
     return (
         f"{low} to {high}" if high < LARGEST else f"{low:g} or more" if low > -LARGEST else "finite"
@@ -69,6 +74,8 @@ class Setting:
     @property
     def range(self) -> str:
         """The values that are allowed, in words."""
+        if isinstance(self.default, bool):
+            return "false, true"
         return ", ".join(self.choices) if self.choices else _span(self.low, self.high)
 
     def check(self, name: str, value: Any) -> Any:
@@ -77,6 +84,10 @@ class Setting:
             # Python callers may pass their own object in place of a named one.
             if not isinstance(value, tuple) and not callable(value):
                 look_up(name, value, self.choices)
+            return value
+        if isinstance(self.default, bool):
+            if not isinstance(value, bool):
+                raise InputError(f"{name} must be true or false, not {value!r:.100}")
             return value
         if isinstance(value, jax.core.Tracer) and self.static:
             raise InputError(f"{name} fixes an array's size, so it cannot be traced or swept")
@@ -96,8 +107,9 @@ def setting(
     choices: Mapping[str, Any] | None = None,
     static: bool = False,
 ) -> Any:
-    """Declare a setting. It is a traced leaf, unless it is `static` or has `choices`."""
-    declared = Setting(default, help, low, high, choices, static or choices is not None)
+    """Declare a setting. It is a traced leaf, unless it is `static`, a bool or one of `choices`."""
+    static = static or choices is not None or isinstance(default, bool)
+    declared = Setting(default, help, low, high, choices, static)
     return dataclasses.field(
         default=default, kw_only=True, metadata={"setting": declared, "static": declared.static}
     )
@@ -139,6 +151,12 @@ class Configurable:
         """Return the declaration of each setting, by name."""
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         return {f.name: f.metadata["setting"] for f in fields if "setting" in f.metadata}
+
+    @classmethod
+    def with_default(cls, name: str, default: Any) -> Any:
+        """Declare one of this class's settings again, in a subclass, with another default."""
+        old = cls.settings()[name]
+        return setting(default, old.help, old.low, old.high, choices=old.choices, static=old.static)
 
     def values(self) -> dict[str, Any]:
         """Return the value of each setting, by name."""

@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import chex
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 
 import envs_jax
 import tpgjax
+
+STORED = Path(__file__).parent / "runs" / "stored"
 
 
 def assert_rate(events, chance):

@@ -23,7 +23,7 @@ def lines_of(program, i=()):
     return np.transpose(fields)[: np.asarray(program.length)[i]].tolist()
 
 
-def run(machine, lines, inputs, start=None, noise=None):
+def run(machine, lines, inputs, start=None, noise=None, memory=None):
     """Return the registers, [registers, lanes], after every line has run.
 
     With a `noise` generator, each result is off by a few roundings, which shows how far two
@@ -35,6 +35,14 @@ def run(machine, lines, inputs, start=None, noise=None):
     with np.errstate(all="ignore"):
         for op, target, mode, source in lines:
             name, vector = machine.instructions[op].name, inputs if mode else registers
+            if name == "write":
+                memory.write(registers)
+                continue
+            if name == "read":
+                registers[target] = memory.cells.reshape(-1, inputs.shape[1])[
+                    source % machine.cells
+                ]
+                continue
             value = OPERATIONS[name](registers[target], vector[source % len(vector)])
             if noise is not None:
                 size = np.maximum(abs(value), name == "cos")
@@ -56,3 +64,42 @@ def decide(machine, graph, team, inputs, noise=None):
             lanes = winners == winner
             actions[lanes] = decide(machine, graph, pointer, inputs[:, lanes], noise)
     return actions
+
+
+class Memory:
+    """One episode's memory. `coins(n)` gives bool[rows, columns] for a step's n-th write."""
+
+    def __init__(self, machine):
+        self.cells = np.zeros((len(machine.memory), machine.registers, 1), np.float32)
+        self.coins, self.writes = None, 0
+
+    def write(self, registers):
+        self.cells = np.where(self.coins(self.writes)[..., None], registers, self.cells)
+        self.writes += 1
+
+
+class Player:
+    """One episode of one root, a step at a time, with everything that it remembers."""
+
+    def __init__(self, machine, graph, root):
+        self.machine, self.graph, self.root = machine, graph, root
+        self.memory, self.registers = Memory(machine), {}
+
+    def step(self, obs, coins=None):
+        """Return the winning atomic learner, and the bids of each visited team."""
+        self.memory.coins, self.memory.writes = coins, 0
+        team, bids = self.root, {}
+        while team >= 0:
+            members = self.graph.teams.members[team, : self.graph.teams.size[team]]
+            bids[team] = [self.bid(team, member, obs) for member in members]
+            winner = members[np.argmax(bids[team])]
+            team = self.graph.learners.pointer[winner]
+        return winner, bids
+
+    def bid(self, team, learner, obs):
+        start = self.registers.get((team, learner)) if self.machine.lasting_registers else None
+        lines = lines_of(self.graph.learners.program, learner)
+        self.registers[team, learner] = run(
+            self.machine, lines, obs[:, None], start, memory=self.memory
+        )
+        return self.registers[team, learner][0, 0]

@@ -37,4 +37,10 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [*envs_jax.ENVIRONMENTS, *tpgjax.ALGORITHMS])
 def test_settings_are_documented(name):
     manual = "".join(page.read_text() for page in PAGES)
-    assert settings_table((envs_jax.ENVIRONMENTS | tpgjax.ALGORITHMS)[name]) in manual
+    owner = (envs_jax.ENVIRONMENTS | tpgjax.ALGORITHMS)[name]
+    shared = {"cartpole-continuous": envs_jax.CartPole} | dict.fromkeys(
+        list(tpgjax.ALGORITHMS)[1:], tpgjax.TPG
+    )
+    known = shared[name].settings() if name in shared else {}
+    own = [key for key, declared in owner.settings().items() if known.get(key) != declared]
+    assert not own or settings_table(owner, own) in manual

@@ -48,6 +48,7 @@ def body(v):
     parts += [m[0] * jnp.arange(2), jnp.stack(jnp.unstack(m)), jnp.concatenate(jnp.split(v, 2))]
     parts += [jax.random.normal(key), sincos(v)[0], lax.dynamic_update_slice(v, v[:1], [i[0]])]
     parts += [lax.scan(lambda c, e: (c + e, c), 0.0, v)[1], lax.cond(v[0] > 4, abs, lax.neg, v)]
+    parts += [jnp.tile(v, 2), m @ v[:2], jax.grad(lambda v: (v * v + lax.stop_gradient(v))[0])(v)]
     return v + 1e-5 * sum(jnp.float32(part).sum() for part in parts)
 def names(jaxpr):
     inner = [names(j) for e in jaxpr.eqns for j in jaxprs_in_params(e.params)]
@@ -57,6 +58,7 @@ assert not _SAFE - names(jax.make_jaxpr(lambda x: repeat(body, x))(x).jaxpr) - {
 check(lambda x: repeat(body, x))""",
 }
 REFUSED = {
+    "matrix product": "check(lambda x: repeat(lambda v: (v[:, None] * v @ jnp.eye(6))[0] + v, x))",
     "large sum": "check(lambda x: repeat(lambda v: v + (table[:4096] % v[0]).sum() / 1e4, x))",
     "scatter": "check(lambda x: repeat(lambda v: v.at[jnp.int32(v) % 6].add(1), x))",
     "sort": "check(lambda x: repeat(lambda v: jnp.sort(-v), x))",

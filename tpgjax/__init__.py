@@ -2,23 +2,29 @@
 
 from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
-from tpgjax.algorithms.algorithm import Algorithm
-from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGInfo, TPGState
+from tpgjax.algorithms.action_programs import TPGActionPrograms
+from tpgjax.algorithms.algorithm import Algorithm, Info
+from tpgjax.algorithms.memory import TPGMemory
+from tpgjax.algorithms.reinforce import TPGReinforce
+from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGState
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.mutation import TeamRules, mutate_team
 from tpgjax.graphs.selection import truncation
+from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.agent import Agent
-from tpgjax.heads.atomic import AtomicActor
+from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.network import BidLayout, Linear, NetworkHead
 from tpgjax.heads.policy import Policy
-from tpgjax.programs.instructions import CANONICAL, STABLE, Instruction
+from tpgjax.programs.instructions import CANONICAL, READ, STABLE, WRITE, Instruction
 from tpgjax.programs.introns import remove_introns
 from tpgjax.programs.lowering import lower
+from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
 from tpgjax.programs.program import Line, Machine, Program
 from tpgjax.programs.tape import Tape
 from tpgjax.report.listing import listing
 from tpgjax.rollout.episodes import Starts
-from tpgjax.rollout.evaluate import evaluate
+from tpgjax.rollout.evaluate import Trace, evaluate, trace
 from tpgjax.rollout.schedule import play
 from tpgjax.runs.devices import use_all_cores
 from tpgjax.runs.policy_file import load_policy, save_policy
@@ -28,29 +34,40 @@ __all__ = [
     "ALGORITHMS",
     "ATOMIC",
     "CANONICAL",
+    "MEMORIES",
+    "READ",
     "STABLE",
     "TPG",
+    "WRITE",
+    "ActionProgramHead",
     "Agent",
     "Algorithm",
-    "AtomicActor",
+    "AtomicHead",
+    "BidLayout",
     "Candidates",
     "Graph",
+    "Info",
     "InputError",
     "Instruction",
     "Learner",
     "Line",
+    "Linear",
     "Machine",
+    "NetworkHead",
     "Policy",
     "Program",
     "ProgramRules",
     "Result",
     "Results",
     "Starts",
-    "TPGInfo",
+    "TPGActionPrograms",
+    "TPGMemory",
+    "TPGReinforce",
     "TPGState",
     "Tape",
     "Team",
     "TeamRules",
+    "Trace",
     "evaluate",
     "listing",
     "load_policy",
@@ -61,6 +78,7 @@ __all__ = [
     "random_program",
     "remove_introns",
     "save_policy",
+    "trace",
     "train",
     "truncation",
     "use_all_cores",

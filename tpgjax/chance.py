@@ -15,9 +15,26 @@ def words(key: Array, *shape: int) -> Array:
     return jax.random.bits(key, shape, jnp.uint32)
 
 
+def scramble(word: Array) -> Array:
+    """Mix a word's bits, one to one, with the finaliser of MurmurHash3."""
+    word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)
+
+
+def derive(word: Array, number: Array) -> Array:
+    """Return another random word for each number: a light `fold_in` for the innermost loops."""
+    return scramble(word + (number + 1) * jnp.uint32(0x9E3779B9))
+
+
 def fraction(word: Array) -> Array:
     """Return a uniform number in [0, 1)."""
     return (word >> 8).astype(jnp.float32) * 2.0**-24
+
+
+def open_fraction(word: Array) -> Array:
+    """Return a uniform number strictly between 0 and 1."""
+    return ((word >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
 def coin(word: Array, chance: ArrayLike) -> Array:

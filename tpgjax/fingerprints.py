@@ -3,23 +3,18 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tpgjax.chance import scramble
+
 EMPTY = (0x243F6A88, 0x85A308D3)  # any two distinct words
 
 
 def absorb(fingerprint: Array, words: Array) -> Array:
     """Return the fingerprint, uint32[..., 2], of what came before and then `words`[..., n]."""
     index = jnp.arange(1, words.shape[-1] + 1, dtype=jnp.uint32)
-    salt = _scramble(
+    salt = scramble(
         fingerprint[..., None] + jnp.broadcast_to(index, (*fingerprint.shape, len(index)))
     )
-    return _scramble(salt ^ words[..., None, :]).sum(-1, dtype=jnp.uint32)
-
-
-def _scramble(word: Array) -> Array:
-    # The finaliser of MurmurHash3.
-    word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
-    word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
-    return word ^ (word >> 16)
+    return scramble(salt ^ words[..., None, :]).sum(-1, dtype=jnp.uint32)
 
 
 def first_alike(fingerprints: Array, among: Array) -> Array:

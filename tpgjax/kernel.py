@@ -17,31 +17,34 @@ T = TypeVar("T")
 # Seen to work inside a kernel. Of the others, a sort is an error and a scatter aborts the process.
 _SAFE = frozenset(
     """
-    abs acos add and argmax argmin asin atan atan2 bitcast_convert_type broadcast_in_dim ceil clamp
-    concatenate cond convert_element_type copy cos cosh cumsum custom_jvp_call custom_vmap_call div
-    dynamic_slice dynamic_update_slice eq erf erf_inv exp expm1 floor gather ge gt integer_pow iota
-    is_finite jit le log log1p logistic lt max min mul ne neg not or pad pow random_bits
-    random_fold_in random_seed random_split random_unwrap random_wrap reduce_and reduce_max
-    reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard rev round rsqrt scan select_n
-    shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square
-    squeeze stack sub tan tanh transpose unstack while xor
+    abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type broadcast_in_dim
+    ceil clamp concatenate cond convert_element_type copy cos cosh cumsum custom_jvp_call
+    custom_vmap_call div dot_general dynamic_slice dynamic_update_slice eq erf erf_inv exp expm1
+    floor gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne neg
+    not or pad pow random_bits random_fold_in random_seed random_split random_unwrap random_wrap
+    reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard rev round
+    rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice
+    split sqrt square squeeze stack stop_gradient sub tan tanh tile transpose unstack while xor
     """.split()  # noqa: SIM905
 )
-# XLA hands a reduction of this many floats to a library that a kernel cannot call.
 _LARGE_REDUCTION = 4096
 
 
-def _is_large_reduction(equation: JaxprEqn) -> bool:
+def _needs_library(equation: JaxprEqn) -> bool:
+    """XLA hands large float reductions and matrix products to a library that no kernel can call."""
+    operands = [cast(jax.core.ShapedArray, variable.aval) for variable in equation.invars]
+    if equation.primitive.name == "dot_general":
+        return all(sum(size > 1 for size in operand.shape) > 1 for operand in operands)
     return equation.primitive.name.startswith("reduce_") and any(
-        jnp.issubdtype(each.dtype, jnp.floating) and each.size >= _LARGE_REDUCTION
-        for each in (cast(jax.core.ShapedArray, variable.aval) for variable in equation.invars)
+        jnp.issubdtype(operand.dtype, jnp.floating) and operand.size >= _LARGE_REDUCTION
+        for operand in operands
     )
 
 
 def _is_safe(jaxpr: Jaxpr) -> bool:
     return all(
         equation.primitive.name in _SAFE
-        and not _is_large_reduction(equation)
+        and not _needs_library(equation)
         and all(map(_is_safe, jaxprs_in_params(equation.params)))
         for equation in jaxpr.eqns
     )

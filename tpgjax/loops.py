@@ -40,12 +40,28 @@ def fill_rows(make: Callable[[T, Array], T], table: T, start: ArrayLike, stop: A
     return as_kernel(lambda: count_up(start, stop, lambda i, t: put(t, i, make(t, i)), table))
 
 
-def map_rows(make: Callable[[Array], T], count: ArrayLike, rows: int) -> T:
-    """Return a table of `make(i)` for each `i` below `count`, and zeros from there to `rows`."""
+def scan_rows(
+    make: Callable[[U, Array], tuple[U, T]], scratch: U, count: ArrayLike, rows: int
+) -> T:
+    """Return a table of `make(scratch, i)[1]` for each `i` below `count`, then zeros up to `rows`.
+
+    Each call returns its scratch space for the next to reuse, but no row depends on what it holds.
+    """
     make = jax.jit(make)  # Traced once, though it is needed twice.
-    return fill_rows(
-        lambda _, i: make(i), blank(jax.eval_shape(make, jnp.uint32(0)), rows), 0, count
-    )
+    table = blank(jax.eval_shape(make, scratch, jnp.uint32(0))[1], rows)
+    if in_lock_step():
+        return fill_rows(lambda _, i: make(scratch, i)[1], table, 0, count)
+
+    def add(i: Array, carry: tuple[U, T]) -> tuple[U, T]:
+        scratch, row = make(carry[0], i)
+        return scratch, put(carry[1], i, row)
+
+    return as_kernel(lambda: count_up(0, jnp.minimum(count, rows), add, (scratch, table))[1])
+
+
+def map_rows(make: Callable[[Array], T], count: ArrayLike, rows: int) -> T:
+    """Return a table of `make(i)` for each `i` below `count`, then zeros up to `rows`."""
+    return scan_rows(lambda _, i: (None, make(i)), None, count, rows)
 
 
 def chain_rows(
@@ -99,17 +115,21 @@ def on_all_cores(tree: T) -> T:
     )
 
 
-def map_rows_on_all_cores(make: Callable[[Array], T], count: Array, rows: int) -> T:
-    """`map_rows` with the rows dealt out in turn to the CPU devices."""
+def scan_rows_on_all_cores(
+    make: Callable[[U, Array], tuple[U, T]], scratch: U, count: Array, rows: int
+) -> T:
+    """`scan_rows` with the rows dealt out in turn to the CPU devices."""
     mesh = _cpu_mesh()
     if mesh is None:
-        return map_rows(make, count, rows)
+        return scan_rows(make, scratch, count, rows)
     cores = mesh.size
 
     def share() -> T:
         core = lax.axis_index("cores")
         mine = (count + cores - 1 - core) // cores
-        table = map_rows(lambda i: make(i * cores + jnp.uint32(core)), mine, -(-rows // cores))
+        table = scan_rows(
+            lambda own, i: make(own, i * cores + jnp.uint32(core)), scratch, mine, -(-rows // cores)
+        )
         return lax.all_gather(table, "cores", axis=1)
 
     dealt = jax.shard_map(share, mesh=mesh, in_specs=(), out_specs=PartitionSpec(), check_vma=False)

@@ -6,15 +6,17 @@ Every root plays, even if another is alike, and the time includes lowering.
 import json
 import time
 from statistics import geometric_mean, median
+from typing import Any
 
 import jax
 import numpy as np
-from harness import SCRATCH, is_quick, pin, yardstick
+from harness import SCRATCH, pin, read_options, yardstick
 
 import envs_jax
 import tpgjax
 
-MACHINE = tpgjax.Machine(tpgjax.STABLE, registers=8, inputs=4)
+PLAIN = tpgjax.TPG.preset("paper", envs_jax.make("cartpole"))
+MEMORY = tpgjax.TPGMemory.preset("paper", envs_jax.make("cartpole-continuous"))
 
 
 def padded(rows: list, *shape: int) -> np.ndarray:
@@ -47,45 +49,48 @@ def load(dump: dict) -> tuple:
 
 
 @jax.jit
-def play(graph: tpgjax.Graph, roots: jax.Array, count: jax.Array, starts: tpgjax.Starts) -> tuple:
-    actor = tpgjax.AtomicActor.of(MACHINE, graph, room=25_600)
-    return tpgjax.play(
-        envs_jax.make("cartpole"), actor, roots, count, starts
-    ), actor.graph.tape.overflow
+def play(algo: tpgjax.TPG, graph: tpgjax.Graph, *work: Any) -> tuple:
+    actor = algo.head.actor(algo.machine, graph, algo.env.action_space, room=51_200)
+    return tpgjax.play(algo.env, actor, *work), actor.overflow
 
 
-def compare(episodes: int, generation: int, seed: int, repeats: int) -> tuple[float, float]:
+def compare(algo: tpgjax.TPG, repeats: int, **options: int) -> tuple[float, float]:
     """Return our steps a second, and their ratio to the yardstick's."""
-    dump, rates, ratios = SCRATCH / "population.json", [], []
+    dump, rates, ratios, memory = SCRATCH / "population.json", [], [], int(algo is MEMORY)
     for _ in range(repeats):
-        c = yardstick(seed=seed, generations=generation, episodes=episodes, dump=dump)
+        c = yardstick(memory=memory, continuous=memory, dump=dump, **options)
         population = load(json.loads(dump.read_text()))
-        jax.block_until_ready(play(*population))
+        jax.block_until_ready(play(algo, *population))
         start = time.process_time()
-        outcome, overflow = jax.device_get(play(*population))
+        outcome, overflow = jax.device_get(play(algo, *population))
         rates.append(outcome.steps / (time.process_time() - start))
         ratios.append(rates[-1] * c["last_generation_seconds"] / c["last_generation_steps"])
-        # The dynamics amplify rounding, so the two agree closely but not exactly.
-        assert abs(outcome.steps / c["last_generation_steps"] - 1) < 0.02
+        # The dynamics amplify rounding and the coins differ, so the two agree only closely.
+        assert abs(outcome.steps / c["last_generation_steps"] - 1) < (0.2 if memory else 0.02)
         assert not overflow
     return median(rates), median(ratios)
 
 
 if __name__ == "__main__":
-    quick = is_quick(__doc__)
+    options = read_options(__doc__, "plain", "memory")
     pin(1)
-    seeds, repeats = ([1], 1) if quick else (range(1, 6), 3)
-    for episodes, generations in ({25: [3]} if quick else {25: [2, 20, 100], 256: [2, 10]}).items():
+    algo, plan = (
+        (MEMORY, {32: [2, 20]})
+        if options.case == "memory"
+        else (PLAIN, {25: [2, 20, 100], 256: [2, 10]})
+    )
+    plan, seeds, repeats = ({32: [3]}, [1], 1) if options.quick else (plan, range(1, 6), 3)
+    for episodes, generations in plan.items():
         every_ratio: list[float] = []
         for generation in generations:
+            work = {"episodes": episodes, "generations": generation}
             rates, ratios = zip(
-                *(compare(episodes, generation, s, repeats) for s in seeds), strict=True
+                *(compare(algo, repeats, seed=s, **work) for s in seeds), strict=True
             )
             every_ratio += ratios
             print(
                 f"{episodes} episodes, generation {generation}: "
-                f"{geometric_mean(rates) / 1e6:.0f} M steps/s, "
-                f"{geometric_mean(ratios):.2f}x scalar C "
-                f"({min(ratios):.2f} to {max(ratios):.2f})"
+                f"{geometric_mean(rates) / 1e6:.1f} M steps/s, "
+                f"{geometric_mean(ratios):.2f}x scalar C ({min(ratios):.2f} to {max(ratios):.2f})"
             )
         print(f"{episodes} episodes: {geometric_mean(every_ratio):.2f}x")

@@ -16,11 +16,13 @@ SCRATCH = Path(_temporary.name)
 CORES = sorted(os.sched_getaffinity(0))
 
 
-def is_quick(description: str | None) -> bool:
-    """Read the command line."""
+def read_options(description: str | None, *cases: str) -> argparse.Namespace:
+    """Read the command line: `--quick`, and one of the cases if there are any."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--quick", action="store_true", help="a tiny run, to check the script")
-    return parser.parse_args().quick
+    if cases:
+        parser.add_argument("case", nargs="?", choices=cases, default=cases[0])
+    return parser.parse_args()
 
 
 def pin(cores: int) -> None:
@@ -42,11 +44,11 @@ def yardstick(**options: Any) -> dict[str, Any]:
     return json.loads(subprocess.check_output([_yardstick_path(), *arguments]))
 
 
-def train(arguments: str, cache: Path | None = None) -> dict[str, Any]:
-    """Run `tpgjax train cartpole`. Returns its summary, folder, wall time and peak memory."""
+def train(arguments: str, cache: Path | None = None, env: str = "cartpole") -> dict[str, Any]:
+    """Run `tpgjax train`. Returns its summary, folder, wall time and peak memory."""
     out = Path(tempfile.mkdtemp(dir=SCRATCH))
     program = Path(sys.executable).with_name("tpgjax")
-    command = [program, "train", "cartpole", "--out", out, *arguments.split()]
+    command = [program, "train", env, "--out", out, *arguments.split()]
     environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": str(cache)} if cache else {})
     start = time.perf_counter()
     with open(out / "log", "w") as log:

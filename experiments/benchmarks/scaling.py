@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import CORES, SCRATCH, is_quick, pin, train
+from harness import CORES, SCRATCH, pin, read_options, train
 
 
 def middle(runs: tuple[dict, ...], key: str) -> float:
@@ -16,7 +16,7 @@ def on_cores(cores: int, arguments: str) -> dict:
     return train(arguments)
 
 
-quick = is_quick(__doc__)
+quick = read_options(__doc__).quick
 repeats = range(1 if quick else 3)
 short = " --generations 1" * quick
 

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 import gymnasium
-from harness import is_quick, train
+from harness import read_options, train
 
 import tpgjax
 
@@ -18,7 +18,7 @@ def episode_return(env: gymnasium.Env, agent: tpgjax.Agent, seed: int) -> float:
     return total
 
 
-quick = is_quick(__doc__)
+quick = read_options(__doc__).quick
 seeds, episodes = (1, 2) if quick else (20, 100)
 summary = train(f"--runs {seeds}" + " --generations 2" * quick)
 env = gymnasium.make("CartPole-v1")

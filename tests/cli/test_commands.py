@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,20 @@ def test_a_run_is_never_overwritten(tpgjax_command):
     assert Path("runs/cartpole-1/metrics.csv").read_text() == before
 
 
+def test_reinforce_in_one_go_or_from_a_saved_policy(tpgjax_command):
+    head = "train cartpole-continuous --algorithm tpg-reinforce --set rounds=2 --generations 3"
+    tpgjax_command(f"{head} --out both")
+    assert len(Path("both/metrics.csv").read_text().splitlines()) == 1 + 3 + 2
+    tpgjax_command("train cartpole --generations 3 --out first")
+    tpgjax_command(f"{head} --base first/seed-0/policy.json --out second")
+    shutil.rmtree("first")
+    tpgjax_command("train cartpole-continuous --config second/config.toml --out third")
+    assert (
+        len({Path(run, "seed-0/policy.json").read_text() for run in ("both", "second", "third")})
+        == 1
+    )
+
+
 def test_the_defaults_solve_cartpole(tpgjax_command):
     out = tpgjax_command("train cartpole").out
     assert float(out.split()[2]) >= 475
@@ -91,6 +106,13 @@ def test_show_eval_and_list(tpgjax_command):
         ("train cartpole --config broken", "broken: Invalid value (at line 1, column 9)"),
         ("train cartpole --config other.toml", "settings are for 'acrobot', not 'cartpole'"),
         ("train cartpole --out broken", "broken: File exists"),
+        ("train cartpole-continuous --algorithm tpg", "did you mean 'tpg-action-programs'?"),
+        (
+            "train cartpole --algorithm tpg-memory --set memory=none",
+            "did you mean memory = 'wright'?",
+        ),
+        ("train cartpole --base broken", "did you mean 'tpg-reinforce'?"),
+        ("train cartpole --set lasting_registers=1", "must be true or false"),
         ("train", "Missing argument"),
         ("trian cartpole", "train"),
         ("eval broken", "broken: not valid JSON"),

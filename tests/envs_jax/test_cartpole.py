@@ -85,3 +85,14 @@ def test_physics_can_be_mapped(cartpole):
     np.testing.assert_allclose(steps.obs[1], expected.obs, rtol=1e-5)
     assert steps.obs[0, 1] < steps.obs[1, 1]
     chex.assert_trees_all_equal_shapes_and_dtypes((state, obs), (following, expected.obs))
+
+
+@pytest.mark.parametrize(("action", "force"), [(0.3, 15), (-0.1, -5), (0, 0), (7, 50), (-7, -50)])
+def test_the_continuous_form_pushes_with_50_newtons_times_the_clipped_action(action, force):
+    gym = gymnasium.make("CartPole-v1")
+    start, _ = gym.reset(seed=0)
+    gym.unwrapped.force_mag = force
+    env = envs_jax.make("cartpole-continuous")
+    _, ours = step(env, envs_jax.CartPoleState(*start, np.int32(0)), np.float32([action]))
+    np.testing.assert_allclose(ours.obs, gym.step(1)[0], rtol=2e-6, atol=2e-7)
+    assert env.replace(gravity=3).discrete() == envs_jax.make("cartpole", gravity=3)

@@ -10,7 +10,9 @@ from tests.helpers import load_content, policy_content
 @jax.jit
 def act(actor, team, inputs):
     lanes = inputs.shape[1]
-    return actor.act(team, actor.start(lanes), None, inputs, np.ones(lanes, bool))[0]
+    return actor.act(
+        team, actor.start(lanes), np.zeros(lanes, np.uint32), inputs, np.ones(lanes, bool)
+    )[0]
 
 
 def test_evolved_graphs_decide_as_the_oracle_does(evolved):
@@ -19,7 +21,7 @@ def test_evolved_graphs_decide_as_the_oracle_does(evolved):
     # Each learner gets its own action, so that any wrong turn shows.
     numbers = np.arange(len(graph.learners.action), dtype=np.int32)
     graph = graph._replace(learners=graph.learners._replace(action=numbers))
-    actor = tpgjax.AtomicActor.of(algo.machine, graph)
+    actor = algo.head.actor(algo.machine, graph, algo.env.action_space)
     inputs = np.float32(rng.normal(size=(4, 32)) * 0.3)
     same, deep = [], []
     for team in range(graph.team_count - 40, graph.team_count):

@@ -29,7 +29,7 @@ def run_all(tape, values):
         outputs, slots = tape.run(program, slots)
         return slots, jax.numpy.stack(outputs)
 
-    slots = tape.load(tape.scratch(values.shape[1]), values)
+    slots = tape.scratch(values.shape[1]).load(values)
     return jax.lax.scan(run, slots, np.arange(len(tape.fingerprints)))[1]
 
 

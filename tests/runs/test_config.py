@@ -1,7 +1,6 @@
-from pathlib import Path
-
 import envs_jax
 import tpgjax
+from tests.helpers import STORED
 from tpgjax.runs.config import Config, read_config
 
 
@@ -15,5 +14,5 @@ def test_every_setting_survives_the_round_trip(tmp_path):
 
 
 def test_a_stored_config_of_version_1_opens(cartpole):
-    config = Config.of(read_config(Path(__file__).parent / "stored" / "config-1.toml"))
-    assert config == (tpgjax.TPG.preset("paper", cartpole), range(1, 2))
+    config = Config.of(read_config(STORED / "config-1.toml"))
+    assert config == Config(tpgjax.TPG.preset("paper", cartpole), range(1, 2))

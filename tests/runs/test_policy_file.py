@@ -1,16 +1,14 @@
 import json
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
 import tpgjax
-from tests.helpers import Guess, guess_policy, load_content, policy_content
+from tests.helpers import STORED, Guess, guess_policy, load_content, policy_content
 from tpgjax import InputError
 
 KEY = jax.random.key(0)
-STORED = Path(__file__).parent / "stored"
 
 
 def test_a_champion_survives_the_round_trip(evolved, tmp_path):
@@ -80,13 +78,13 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ('"registers": 4', '"registers": 4000000000', "the nearest is 256"),
         ('"stable"', '"stabel"', "did you mean 'stable'"),
         ('"cartpole"', '"cartpol"', "did you mean 'cartpole'"),
-        ('"actions": 2', '"actions": 3', "has 3 actions, but cartpole takes 2"),
+        ('"actions": 2', '"actions": 3', r"actions are Discrete.n=3., but cartpole takes"),
         ('"actions": 2', '"actions": 2, "settings": {"force": NaN}', "force must be a number"),
         ("[[0, 1]]", "[[0, 2]]", "a member of team 0 .* the nearest is 1"),
         ("[[0, 1]]", "[[]]", "teams.0: .* at least 1 item"),
         ('"action": 1', '"action": 2', "learner 1's action .* the nearest is 1"),
         ('"action": 1', '"action": true', "learners.1.action: .* integer"),
-        ('"action": 1', '"action": 1, "team": 0', "learner 1 needs either"),
+        ('"action": 1', '"action": 1, "team": 0', "learner 1 needs either team or action"),
         ('"action": 1', '"team": 0', "team 0 points to team 0; to rule out cycles"),
         ('"action": 1', '"team": -1', "learner 1's team .* the nearest is 0"),
         (
@@ -98,6 +96,10 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("double r0 r0", "double(2) r0 r0", "double takes no constant"),
         ("double r0 r0", "double r0", "is not a line like"),
         ("$spin", "$spn", r"did you mean '\$spin'"),
+        ("double r0 r0", "write", "unknown instruction 'write'"),
+        ('"stable"', '"stable", "memory": "right"', "did you mean 'wright'"),
+        ('"stable"', '"stable", "memory": [0.5, 2]', "chance of a write .* the nearest is 1"),
+        ('"atomic"', '"action-programs"', "learner 0 needs either team or action_program"),
         ("}]}", "}]", "not valid JSON"),
         pytest.param("[[0, 1]]", "[" * 100_000, "nested too deeply", id="deep"),
         pytest.param("[[0, 1]]", " " * 2**25, "larger than the limit of 32 MB", id="large"),

@@ -1,6 +1,16 @@
 """The algorithms, each wiring the pure parts into `init`, `step` and `champion`."""
 
+from envs_jax import Discrete, Environment
+from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.memory import TPGMemory
+from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.tpg import TPG
 
-ALGORITHMS: dict[str, type[Algorithm]] = {algorithm.name: algorithm for algorithm in [TPG]}
+_ALL: list[type[Algorithm]] = [TPG, TPGActionPrograms, TPGMemory, TPGReinforce]
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
+
+
+def best_for(env: Environment) -> type[Algorithm]:
+    """Return the algorithm to use when none is named."""
+    return TPG if isinstance(env.action_space, Discrete) else TPGActionPrograms

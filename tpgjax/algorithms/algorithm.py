@@ -1,15 +1,34 @@
 """What every algorithm offers."""
 
 import abc
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
+import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from envs_jax import Environment, InputError, setting
+from envs_jax import Discrete, Environment, InputError, setting
 from envs_jax.settings import Configurable, look_up
+from tpgjax.graphs.graph import Graph
 from tpgjax.heads.policy import Policy
 
-MOST_GENERATIONS = 10**7
+
+class Info(NamedTuple):
+    """One generation, before selection: the mean scores of its individuals, and its size."""
+
+    best: Array
+    median: Array
+    worst: Array
+    teams: Array
+    learners: Array
+    env_steps: Array  # simulated for live episodes; a float32, since an int32 could overflow
+
+    @staticmethod
+    def of(fitness: Array, counts: Array, graph: Graph, env_steps: ArrayLike) -> "Info":
+        ranked, last = jnp.sort(jnp.where(counts, fitness, jnp.inf)), counts.sum() - 1
+        median = (ranked[last // 2] + ranked[(last + 1) // 2]) / 2
+        sizes = graph.team_count, graph.learner_count
+        return Info(ranked[last], median, ranked[0], *sizes, jnp.float32(env_steps))
 
 
 class Algorithm(Configurable, abc.ABC):
@@ -20,9 +39,10 @@ class Algorithm(Configurable, abc.ABC):
 
     name: ClassVar[str]
     presets: ClassVar[dict[str, dict[str, Any]]]
+    continuous_presets: ClassVar[dict[str, dict[str, Any]]] = {}  # changes for real-valued actions
 
     env: Environment
-    generations: int = setting(40, "Generations that `train` runs.", 1, MOST_GENERATIONS)
+    generations: int = setting(40, "Generations that `train` runs.", 1, 10**7)
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, Environment):
@@ -34,15 +54,27 @@ class Algorithm(Configurable, abc.ABC):
     @classmethod
     def preset(cls, name: str, env: Environment, /, **settings: Any) -> Self:
         """Return the algorithm with a named group of settings, and then these."""
-        return cls(env, **look_up("preset", name, cls.presets) | settings)
+        preset = look_up("preset", name, cls.presets)
+        if not isinstance(env.action_space, Discrete):
+            preset = preset | cls.continuous_presets.get(name, {})
+        return cls(env, **preset | settings)
+
+    @property
+    def steps(self) -> int:
+        """How many times `train` calls `step`."""
+        return self.generations
+
+    def groundwork(self) -> "Algorithm | None":
+        """Return an algorithm whose champion this one still needs as its `base`, if any."""
+        return None
 
     @abc.abstractmethod
     def init(self, key: Array) -> Any:
         """Return the state before the first generation."""
 
     @abc.abstractmethod
-    def step(self, state: Any) -> tuple[Any, Any]:
-        """Run one generation. Returns the next state and a named tuple of scalar diagnostics."""
+    def step(self, state: Any) -> tuple[Any, Info]:
+        """Run one generation. Returns the next state and its diagnostics."""
 
     @abc.abstractmethod
     def grow(self, state: Any) -> Any:

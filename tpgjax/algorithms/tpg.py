@@ -1,31 +1,30 @@
 """Tangled Program Graphs with atomic actions (Wright 2020, section 2.4)."""
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import InputError, setting
-from envs_jax.settings import check_number
-from tpgjax.algorithms.algorithm import Algorithm
+from envs_jax import Discrete, InputError, Space
+from envs_jax.settings import resolve
+from tpgjax.algorithms.algorithm import Info
+from tpgjax.algorithms.evolution import Evolution
 from tpgjax.fingerprints import first_alike
 from tpgjax.graphs.breeding import Breeder
-from tpgjax.graphs.graph import LARGEST_TEAM, Graph
+from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.mutation import TeamRules
-from tpgjax.graphs.selection import SELECTIONS, Selection
-from tpgjax.heads.atomic import AtomicActor
+from tpgjax.graphs.selection import SELECTIONS
+from tpgjax.heads.action_programs import ActionProgramHead
+from tpgjax.heads.actor import Actor, Head
+from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.policy import Policy
 from tpgjax.loops import on_all_cores
-from tpgjax.programs.instructions import INSTRUCTION_SETS, Instruction
 from tpgjax.programs.mutation import ProgramRules
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.schedule import play
 from tpgjax.tables import choose, compact, gather, length, positions, renumber, resize
-
-_MOST_SCORES = 10**8
 
 
 class TPGState(NamedTuple):
@@ -57,26 +56,7 @@ class Results(NamedTuple):
     overflow: ArrayLike = False
 
 
-class TPGInfo(NamedTuple):
-    """One generation, before selection. Fitness is a root's mean score."""
-
-    best: Array
-    median: Array
-    worst: Array
-    teams: Array
-    learners: Array
-    env_steps: Array  # simulated for live episodes; a float32, since an int32 could overflow
-
-    @staticmethod
-    def of(graph: Graph, fitness: Array, env_steps: ArrayLike) -> "TPGInfo":
-        is_root = graph.roots()
-        ranked, last = jnp.sort(jnp.where(is_root, fitness, jnp.inf)), is_root.sum() - 1
-        median = (ranked[last // 2] + ranked[(last + 1) // 2]) / 2
-        sizes = graph.team_count, graph.learner_count
-        return TPGInfo(ranked[last], median, ranked[0], *sizes, jnp.float32(env_steps))
-
-
-class TPG(Algorithm):
+class TPG(Evolution):
     """Tangled Program Graphs: teams of bidding programs, which evolve into graphs of teams.
 
     >>> import envs_jax
@@ -86,65 +66,25 @@ class TPG(Algorithm):
     """
 
     name = "tpg"
-    presets: ClassVar = {
-        "paper": {
-            "generations": 20,
-            "episodes": 25,
-            "registers": 8,
-            "min_length": 8,
-            "max_length": 128,
-            "change_action": 0.6,
-            "finalists": 1,
-        }
-    }
-
-    roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
-    episodes: int = setting(32, "Episodes that a root plays for a score.", 1, 10**5, static=True)
-    skip: int = setting(2, "Generations for which a survivor keeps its score.", 0, 10**7)
-    survival: float = setting(0.3, "Share of the roots that survive and breed.", 0, 1)
-    selection: str | Selection = setting("truncation", "How roots are ranked.", choices=SELECTIONS)
-    finalists: int = setting(
-        20, "Top roots that play off for champion; 1 takes the fittest.", 1, 10**4, static=True
-    )
-    validation_episodes: int = setting(
-        256, "Fresh episodes of the play-off.", 1, 10**5, static=True
-    )
-
-    instructions: str | tuple[Instruction, ...] = setting(
-        "stable", "The instruction set.", choices=INSTRUCTION_SETS
-    )
-    registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
-    min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)
-    max_length: int = setting(32, "Most lines in a program.", 1, LONGEST_PROGRAM, static=True)
-    insert_line: float = setting(0.6, "Chance that a mutated program gains a line.", 0, 1)
-    delete_line: float = setting(0.6, "Chance that it loses a line.", 0, 1)
-    modify_line: float = setting(0.6, "Chance that one field of a line changes.", 0, 1)
-
-    max_team_size: int = setting(8, "Most learners in a team.", 2, LARGEST_TEAM, static=True)
-    add_learner: float = setting(0.7, "A child gains learners with chances p, p², p³...", 0, 1)
-    remove_learner: float = setting(0.7, "A child loses learners with chances p, p², p³...", 0, 1)
-    mutate_learner: float = setting(0.3, "Chance that each learner of a child mutates.", 0, 1)
-    change_action: float = setting(0.1, "Chance that a mutated learner draws a new action.", 0, 1)
-    atomic_action: float = setting(0.5, "Chance that a new action is atomic, not a team.", 0, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number(
-            "min_length, which cannot exceed max_length,", self.min_length, int, 1, self.max_length
-        )
-        most = _MOST_SCORES // self.roots
-        check_number(f"with {self.roots} roots, episodes", self.episodes, int, 1, most)
-        if len(set(self.env.input_names)) < self.machine.inputs:
-            raise InputError(f"{self.env.name} has two inputs of the same name")
+        self._check_actions(self.env.action_space)
+
+    def _check_actions(self, space: Space) -> None:
+        if not isinstance(space, Discrete):
+            raise InputError(
+                f"tpg needs one discrete action, unlike {self.env.name}; "
+                "did you mean 'tpg-action-programs'?"
+            )
 
     @property
-    def machine(self) -> Machine:
-        named = self.instructions
-        instructions = INSTRUCTION_SETS[named] if isinstance(named, str) else named
-        return Machine(instructions, self.registers, len(self.env.input_names))
+    def head(self) -> Head:
+        return AtomicHead()
 
     @property
     def breeder(self) -> Breeder:
+        space = self.env.action_space
         return Breeder(
             self.machine,
             ProgramRules(self.min_length, self.insert_line, self.delete_line, self.modify_line),
@@ -155,7 +95,8 @@ class TPG(Algorithm):
                 self.change_action,
                 self.atomic_action,
             ),
-            self.env.action_space.n,
+            space.n if isinstance(space, Discrete) else 1,
+            isinstance(self.head, ActionProgramHead),
             self.max_length,
             self.max_team_size,
         )
@@ -179,7 +120,7 @@ class TPG(Algorithm):
         )
         return on_all_cores(state)
 
-    def step(self, state: TPGState) -> tuple[TPGState, TPGInfo]:
+    def step(self, state: TPGState) -> tuple[TPGState, Info]:
         return self.tell(state, self.play(self.ask(state)))
 
     def ask(self, state: TPGState) -> Candidates:
@@ -196,15 +137,15 @@ class TPG(Algorithm):
     def play(self, candidates: Candidates) -> Results:
         """Score the playing roots on the same episodes. Of roots that lower alike, one plays."""
         actor = self._actor(candidates.graph)
-        playing = candidates.playing & ~actor.graph.tape.overflow
+        playing = candidates.playing & ~actor.overflow
         stand_in = first_alike(actor.graph.fingerprints(), playing)
         distinct = playing & (stand_in == jnp.arange(len(playing)))
         starts = Starts.draw(self.env, candidates.key, self.episodes)
         returns, steps = play(self.env, actor, positions(distinct), distinct.sum(), starts)
         scores = gather(returns, renumber(stand_in, distinct))
-        return Results(candidates, scores, steps, actor.graph.tape.overflow)
+        return Results(candidates, scores, steps, actor.overflow)
 
-    def tell(self, state: TPGState, results: Results) -> tuple[TPGState, TPGInfo]:
+    def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
         """Keep the best roots, and delete the others with the learners that only they used."""
         graph, playing, _ = results.candidates
         overflow = state.overflow | graph.overflow | results.overflow
@@ -214,7 +155,7 @@ class TPG(Algorithm):
         due = jnp.where(playing, state.generation + self.skip + 1, state.due)
 
         is_root = graph.roots()
-        select = SELECTIONS[self.selection] if isinstance(self.selection, str) else self.selection
+        select = resolve(self.selection, SELECTIONS)
         ranking = select(_Keys.of(state).selection, scores, is_root)[: self.roots]
         survives = jnp.arange(self.roots) < self.survivor_count
         kept = (graph.live_teams & ~is_root).at[ranking].max(survives)
@@ -231,7 +172,7 @@ class TPG(Algorithm):
             survivors=jnp.where(overflow, state.survivors, survivors),
             overflow=overflow,
         )
-        return following, TPGInfo.of(graph, scores.mean(1), results.env_steps)
+        return following, Info.of(scores.mean(1), is_root, graph, results.env_steps)
 
     def grow(self, state: TPGState) -> TPGState:
         learners, teams = 2 * length(state.graph.learners), 2 * length(state.graph.teams)
@@ -249,17 +190,17 @@ class TPG(Algorithm):
         if len(finalists) > 1:
             count = jnp.minimum(len(finalists), self.survivor_count)
             starts = Starts.draw(self.env, _Keys.of(state).validation, self.validation_episodes)
-            means = play(self.env, self._actor(state.graph), finalists, count, starts).returns.mean(
-                1
-            )
-            root = finalists[jnp.where(jnp.arange(len(means)) < count, means, -jnp.inf).argmax()]
-        return Policy(self.env, self.machine, state.graph.keep(state.graph.reachable(root)))
+            returns, _ = play(self.env, self._actor(state.graph), finalists, count, starts)
+            counts = jnp.arange(len(finalists)) < count
+            root = finalists[jnp.where(counts, returns.mean(1), -jnp.inf).argmax()]
+        graph = state.graph.keep(state.graph.reachable(root))
+        return Policy(self.env, self.machine, graph, self.head)
 
-    def _actor(self, graph: Graph) -> AtomicActor:
-        # Few lines of a program become nodes, so the tape gets room for a part of them.
-        return AtomicActor.of(
-            self.machine, graph, length(graph.learners) * max(8, self.max_length // 16)
-        )
+    def _actor(self, graph: Graph) -> Actor:
+        # Few lines of a program become nodes, unless they feed a write or the next step.
+        share = 4 if self.machine.memory or self.lasting_registers else 16
+        room = length(graph.learners) * max(8, self.max_length // share)
+        return self.head.actor(self.machine, graph, self.env.action_space, room)
 
 
 class _Keys(NamedTuple):

@@ -21,5 +21,5 @@ def command(
     for title, registry in ("Environments", ENVIRONMENTS), ("Algorithms", ALGORITHMS):
         print(title)
         for name, entry in registry.items():
-            print(f"  {name:<12}{inspect.cleandoc(entry.__doc__ or '').splitlines()[0]}")
+            print(f"  {name:<21}{inspect.cleandoc(entry.__doc__ or '').splitlines()[0]}")
     print("\n`tpgjax list NAME` shows the settings of one.")

@@ -9,15 +9,21 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from envs_jax import InputError
-from tpgjax.algorithms import ALGORITHMS
+from tpgjax.algorithms import ALGORITHMS, TPG
 from tpgjax.cli.progress import Display
 from tpgjax.runs.config import Config, read_config
 from tpgjax.runs.devices import describe_device
 from tpgjax.runs.folder import TEST_EPISODES, RunFolder
 from tpgjax.runs.train import train
 
+_SHARED = TPG.settings().keys()
 EPILOG = "\n\n".join(
-    [f"Settings of {name}: {', '.join(algo.settings())}." for name, algo in ALGORITHMS.items()]
+    [f"Settings of every algorithm: {', '.join(_SHARED)}."]
+    + [
+        f"{name} adds: {', '.join(own)}."
+        for name, algo in ALGORITHMS.items()
+        if (own := [key for key in algo.settings() if key not in _SHARED])
+    ]
     + ["`tpgjax list NAME` explains the settings of an algorithm or an environment."]
 )
 
@@ -29,7 +35,7 @@ def _assignment(text: str) -> tuple[str, Any]:
     for number in int, float:
         with contextlib.suppress(ValueError):
             return key, number(value)
-    return key, value
+    return key, {"true": True, "false": False}.get(value.lower(), value)
 
 
 def command(
@@ -43,6 +49,7 @@ def command(
     generations: Annotated[int | None, Option(help="Run exactly this many.")] = None,
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
+    base: Annotated[Path | None, Option(help="A policy for tpg-reinforce to start from.")] = None,
     out: Annotated[
         Path | None, Option(help="The run folder; by default a new one in runs/.")
     ] = None,
@@ -54,18 +61,18 @@ def command(
         "generations": generations,
         "seed": seed,
         "runs": runs,
+        "base": base,
     }
     given = {"environment": env} | (read_config(config) if config else {})
     given |= dict(map(_assignment, assignments or []))
     given |= {key: value for key, value in flags.items() if value is not None}
     if given["environment"] != env:
         raise InputError(f"the settings are for {given['environment']!r:.100}, not {env!r}")
-    algo, seeds = experiment = Config.of(given)
+    algo, seeds, _ = experiment = Config.of(given)
     folder = RunFolder(experiment, out)
 
-    with Display(
-        f"Training {algo.name} on {env} ({describe_device()})", algo.generations
-    ) as display:
+    steps = sum(stage.steps for stage in (algo.groundwork(), algo) if stage)
+    with Display(f"Training {algo.name} on {env} ({describe_device()})", steps) as display:
 
         def record(seed: int, generation: int, info: Any) -> None:
             folder.record_generation(seed, generation, info)

@@ -11,7 +11,7 @@ from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.mutation import Mutant, TeamRules, add_learners, mutate_team
 from tpgjax.loops import fill_rows, map_rows
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
-from tpgjax.programs.program import Machine
+from tpgjax.programs.program import Machine, Program
 from tpgjax.tables import positions, take
 
 
@@ -24,6 +24,7 @@ class Breeder:
     program_rules: ProgramRules
     team_rules: TeamRules
     actions: int = dataclasses.field(metadata={"static": True})
+    action_programs: bool = dataclasses.field(metadata={"static": True})
     max_length: int = dataclasses.field(metadata={"static": True})
     max_team_size: int = dataclasses.field(metadata={"static": True})
 
@@ -32,10 +33,18 @@ class Breeder:
         program_key, action_key, team_key = jax.random.split(key, 3)
 
         def make_learner(i: Array) -> Learner:
-            lengths = self.program_rules.min_length, self.max_length
-            program = random_program(jax.random.fold_in(program_key, i), self.machine, *lengths)
-            action = below(words(jax.random.fold_in(action_key, i)), self.actions)
-            return Learner(program, action, jnp.int32(ATOMIC))
+            def program(key: Array) -> Program:
+                return random_program(
+                    key, self.machine, self.program_rules.min_length, self.max_length
+                )
+
+            own_key = jax.random.fold_in(action_key, i)
+            return Learner(
+                program(jax.random.fold_in(program_key, i)),
+                below(words(own_key), self.actions),
+                jnp.int32(ATOMIC),
+                program(own_key) if self.action_programs else None,
+            )
 
         def make_team(i: Array) -> Team:
             draws = words(jax.random.fold_in(team_key, i), self.max_team_size + 1)
@@ -83,10 +92,13 @@ class Breeder:
         def make_copy(learners: Learner, i: Array) -> Learner:
             seat = take(seats, i - jnp.uint32(graph.learner_count))
             original, action, pointer = take(origins, seat)
-            program, key_i = take(learners.program, original), jax.random.fold_in(key, i)
-            return Learner(
-                mutate_program(key_i, self.machine, program, self.program_rules), action, pointer
+            bids, acts = take((learners.program, learners.action_program), original)
+            key_i, rules = jax.random.fold_in(key, i), self.program_rules
+            bids = mutate_program(key_i, self.machine, bids, rules)
+            acts = acts and mutate_program(
+                jax.random.fold_in(key_i, 2**16), self.machine, acts, rules
             )
+            return Learner(bids, action, pointer, acts)
 
         last = graph.learner_count + jnp.cumsum(copied, dtype=jnp.int32)
         members = jnp.where(copied, last - 1, members).reshape(mutants.copied.shape)

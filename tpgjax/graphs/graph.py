@@ -27,6 +27,7 @@ class Learner(NamedTuple):
     program: Program
     action: Array  # int32[]: what it does if it is atomic
     pointer: Array  # int32[]: a team, or ATOMIC
+    action_program: Program | None = None  # in place of `action`, for heads that run one
 
 
 class Team(NamedTuple):

@@ -9,18 +9,17 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from envs_jax import InputError
-from tpgjax.chance import seed_key
+from tpgjax.chance import seed_key, words
 from tpgjax.heads.actor import Actor
 from tpgjax.kernel import as_kernel
 
 
 @jax.jit
-def _act(actor: Actor, who: Array, carry: Any, key: Array, obs: Array) -> tuple[Array, Any, Array]:
-    keys = jax.random.split(jax.random.wrap_key_data(key))
-    action, carry = as_kernel(
-        lambda: actor.act(who, carry, keys[:1], obs[:, None], jnp.ones(1, bool))
-    )
-    return action[..., 0], carry, jax.random.key_data(keys[1])
+def _act(actor: Actor, who: Array, carry: Any, key: Array, obs: Array) -> tuple[Any, Any, Array]:
+    key, following = jax.random.split(jax.random.wrap_key_data(key))
+    arguments = words(key, 1), obs[:, None], jnp.ones(1, bool)
+    action, carry = as_kernel(lambda: actor.act(who, carry, *arguments))
+    return jax.tree.map(lambda lanes: lanes[..., 0], action), carry, jax.random.key_data(following)
 
 
 class Agent:
@@ -47,4 +46,4 @@ class Agent:
                 f"input {np.argmin(np.isfinite(obs))} of the observation is not finite"
             )
         action, self._carry, self._key = _act(self._actor, self._who, self._carry, self._key, obs)
-        return np.asarray(action)[()]
+        return jax.tree.map(lambda part: np.asarray(part)[()], action)

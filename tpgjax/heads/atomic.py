@@ -1,27 +1,31 @@
 """The plain head: the winning learner's own action."""
 
-from typing import NamedTuple
+import dataclasses
 
+import jax
 from jax import Array
 
+from envs_jax import Space
 from tpgjax.graphs.graph import Graph
-from tpgjax.graphs.walk import LoweredGraph
+from tpgjax.graphs.walk import LoweredGraph, Workspace
+from tpgjax.heads.actor import Actor
 from tpgjax.programs.program import Machine
 
 
-class AtomicActor(NamedTuple):
-    """Acts for any team of a graph. Its carry is scratch space: it remembers nothing."""
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class AtomicHead:
+    """Takes the discrete action of the learner at which the walk ends."""
 
-    graph: LoweredGraph
+    def actor(self, machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Actor:
+        return _Actor(LoweredGraph.of(machine, graph, graph.learners.action, room), space)
 
-    @staticmethod
-    def of(machine: Machine, graph: Graph, room: int | None = None) -> "AtomicActor":
-        return AtomicActor(LoweredGraph.of(machine, graph, graph.learners.action, room))
 
-    def start(self, lanes: int) -> Array:
-        return self.graph.tape.scratch(lanes)
-
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Actor(Actor):
     def act(
-        self, who: Array, carry: Array, keys: Array, obs: Array, active: Array
-    ) -> tuple[Array, Array]:
-        return self.graph.walk(who, self.graph.tape.load(carry, obs), active)
+        self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
+    ) -> tuple[Array, Workspace]:
+        action, carry, _ = self.graph.walk(who, carry.observe(obs, words), active)
+        return action, carry

@@ -1,31 +1,33 @@
 """A trained policy."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jax import Array
 
-from envs_jax import Environment, InputError
+from envs_jax import Environment, InputError, Space
 from tpgjax.graphs.graph import Graph
+from tpgjax.heads.actor import Actor, Head
 from tpgjax.heads.agent import Agent
-from tpgjax.heads.atomic import AtomicActor
 from tpgjax.programs.program import Machine
 
 
 class Policy(NamedTuple):
-    """One root's graph, perhaps padded, and the environment that it was trained in. A pytree."""
+    """One root's graph, perhaps padded, its head, and the environment of its training. A pytree."""
 
     env: Environment
     machine: Machine
     graph: Graph
+    head: Head
 
     @property
     def root(self) -> Array:
         """The youngest team, since pointers lead to older ones."""
         return self.graph.team_count - 1
 
-    def actor(self) -> AtomicActor:
+    def actor(self) -> Actor:
         """Return the policy lowered, ready to act on batches."""
-        return AtomicActor.of(self.machine, self.graph)
+        return self.head.actor(self.machine, self.graph, self.env.action_space)
 
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
@@ -33,16 +35,21 @@ class Policy(NamedTuple):
         return Agent(self.actor(), self.root, self.machine.inputs, seed)
 
 
-def check_fit(name: str, inputs: tuple[str, ...], actions: int, env: Environment) -> None:
-    """Refuse an environment other than the one that a policy was made for."""
-    if env.name != name:
-        raise InputError(f"this policy is for the environment {name!r:.100}, not {env.name!r}")
+def check_inputs(inputs: Sequence[str], env: Environment) -> None:
+    """Refuse an environment whose inputs are not those of a policy."""
     if tuple(env.input_names) != tuple(inputs):
         raise InputError(
             f"this policy takes the inputs {list(inputs)!s:.200}, "
-            f"but {name} gives {list(env.input_names)!s:.200}"
+            f"but {env.name} gives {list(env.input_names)!s:.200}"
         )
-    if env.action_space.n != actions:
+
+
+def check_fit(name: str, inputs: Sequence[str], space: Space, env: Environment) -> None:
+    """Refuse an environment other than the one that a policy was made for."""
+    if env.name != name:
+        raise InputError(f"this policy is for the environment {name!r:.100}, not {env.name!r}")
+    check_inputs(inputs, env)
+    if env.action_space != space:
         raise InputError(
-            f"this policy has {actions} actions, but {name} takes {env.action_space.n}"
+            f"this policy's actions are {space!s:.200}, but {name} takes {env.action_space}"
         )

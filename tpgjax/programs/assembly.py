@@ -1,6 +1,7 @@
 """Programs as text, one line each: `add r0 $angle` adds the input named angle to register 0.
 
 An instruction that reads its constant has it in brackets: `scale(0.25) r0 r1`.
+One that reads the memory names a cell, as in `read r0 m17`, and `write` stands alone.
 """
 
 import re
@@ -11,7 +12,7 @@ import numpy as np
 from envs_jax.settings import LARGEST, InputError, check_number, look_up
 from tpgjax.programs.program import Line, Machine, Program
 
-_LINE = re.compile(r"\s*(\w+)(?:\((\S+)\))?\s+(r\d+)\s+(r\d+|\$.*)", re.DOTALL)
+_LINE = re.compile(r"\s*(\w+)(?:\((\S+)\))?(?:\s+(r\d+)\s+([rm]\d+|\$.*))?", re.DOTALL)
 
 
 class Assembler:
@@ -20,21 +21,21 @@ class Assembler:
     def __init__(self, machine: Machine, input_names: Sequence[str]) -> None:
         self._instructions = machine.instructions
         self._ops = {each.name: op for op, each in enumerate(machine.instructions)}
-        # By mode: the registers, then the inputs.
-        self._names = [f"r{i}" for i in range(machine.registers)], [f"${n}" for n in input_names]
-        self._numbers = [{name: i for i, name in enumerate(names)} for names in self._names]
+        self._names = {
+            "register": [f"r{i}" for i in range(machine.registers)],
+            "input": [f"${name}" for name in input_names],
+            "cell": [f"m{i}" for i in range(machine.cells)],
+        }
+        self._numbers = {
+            kind: {name: i for i, name in enumerate(names)} for kind, names in self._names.items()
+        }
 
     def write(self, program: Program) -> list[str]:
         """Return the lines of a program."""
-        lines = []
-        *fields, constants = (np.asarray(array)[: program.length] for array in program.lines)
-        for (op, target, mode, source), constant in zip(
-            np.transpose(fields).tolist(), constants, strict=True
-        ):
-            instruction, operands = self._instructions[op], self._names[mode]
-            name = instruction.name + f"({constant!s})" * ("k" in instruction.reads)
-            lines.append(f"{name} r{target} {operands[source % len(operands)]}")
-        return lines
+        rows = zip(*(np.asarray(array)[: program.length] for array in program.lines), strict=True)
+        return [
+            self._write_line(*map(int, fields), constant=constant) for *fields, constant in rows
+        ]
 
     def read(self, lines: Sequence[str], max_length: int) -> Program:
         """Return the program of these lines, padded to `max_length`."""
@@ -43,14 +44,32 @@ class Assembler:
             fields[i], constants[i] = self._read_line(text)
         return Program(Line.of(fields, constants), np.int32(len(lines)))  # type: ignore[arg-type]
 
+    def _kind(self, op: int, mode: int) -> str:
+        return "cell" if "m" in self._instructions[op].reads else "input" if mode else "register"
+
+    def _write_line(self, *fields: int, constant: float) -> str:
+        op, target, mode, source = fields
+        instruction, operands = self._instructions[op], self._names[self._kind(op, mode)]
+        name = instruction.name + f"({constant!s})" * ("k" in instruction.reads)
+        return (
+            name
+            if instruction.writes_memory
+            else f"{name} r{target} {operands[source % len(operands)]}"
+        )
+
     def _read_line(self, text: str) -> tuple[tuple[int, ...], float]:
+        malformed = InputError(f"{text!r:.100} is not a line like 'add r0 r1' or 'add r0 $input'")
         if not (match := _LINE.fullmatch(text)):
-            raise InputError(f"{text!r:.100} is not a line like 'add r0 r1' or 'add r0 $input'")
+            raise malformed
         name, constant, target, operand = match.groups()
-        op, mode = look_up("instruction", name, self._ops), int(operand[0] == "$")
+        op = look_up("instruction", name, self._ops)
         if (constant is None) == ("k" in self._instructions[op].reads):
             raise InputError(f"{name} takes {'a' if constant is None else 'no'} constant")
-        target = look_up("register", target, self._numbers[0])
-        source = look_up(("register", "input")[mode], operand, self._numbers[mode])
+        if (operand is None) != self._instructions[op].writes_memory:
+            raise malformed
         constant = check_number("a constant", float(constant or 0), float, -LARGEST, LARGEST)
-        return (op, target, mode, source), constant
+        if operand is None:
+            return (op, 0, 0, 0), constant
+        kind = self._kind(op, mode := int(operand[0] == "$"))
+        target = look_up("register", target, self._numbers["register"])
+        return (op, target, mode, look_up(kind, operand, self._numbers[kind])), constant

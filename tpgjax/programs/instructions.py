@@ -24,10 +24,11 @@ class Instruction:
     function: Callable[[Array, Array, Array], Array]  # elementwise, on float32
     formula: str  # the printed form, with {a}, {b} and {k}
     c: str  # a C99 expression in a, b and k
-    reads: str = "ab"
+    reads: str = "ab"  # of a, b and k; or m, which makes b the cell of memory that the line names
     linear: tuple[float, float, float] | None = None  # the weights of a, b and k, if it is linear
     keeps_zero: bool = False  # a = 0 gives 0, whatever b is
     volatile: bool = False  # its result often reaches the limits of float32
+    writes_memory: bool = False  # all registers go to the memory, and the target does not change
     legend: str = ""  # explains the printed form, where it is not plain mathematics
 
     def __post_init__(self) -> None:
@@ -77,6 +78,17 @@ LOGARITHM = Instruction(
     "b",
     volatile=True,
     legend="log(b) is -3.403e+38 if b <= 0",
+)
+
+READ = Instruction("read", lambda a, b, k: b, "{b}", "b", reads="m")
+WRITE = Instruction(
+    "write",
+    lambda a, b, k: a,
+    "write({a})",
+    "a",
+    reads="",
+    writes_memory=True,
+    legend="write(...) copies its k-th value to column k of each row of the memory m, by chance",
 )
 
 # Table 2.1 of the thesis.

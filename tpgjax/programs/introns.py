@@ -1,59 +1,89 @@
 """Find the code that reaches an output. The rest, most of an evolved program, is introns."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from tpgjax.loops import count_up
 from tpgjax.programs.program import Machine, Program, decode
 from tpgjax.tables import gather, length, put, take
 
-# The place that a line writes, and each place that it may read, with whether it does.
-Accesses = tuple[Array, Sequence[tuple[Array, Array]]]
+
+class Accesses(NamedTuple):
+    """The places that a line touches."""
+
+    written: Array
+    read: Sequence[tuple[Array | int, Array | bool]]  # each place, with whether it is really read
+    has_effect: Array  # on the memory, so that the line is needed whatever it writes
+
+
+class Needed(NamedTuple):
+    lines: Array  # last first
+    size: Array
+    live: Array  # bool[places]: those whose starting values matter
 
 
 def needed_lines(
     accesses: Callable[[Array], Accesses], count: Array, room: int, live: Array
-) -> tuple[Array, Array]:
-    """Return the lines that the `live` places depend on, last first, and how many they are."""
+) -> Needed:
+    """Return the lines that the memory and the final values of the `live` places depend on."""
 
-    def visit(back: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        live, found, size = carry
+    def visit(back: Array, carry: Needed) -> Needed:
+        lines, size, live = carry
         line = jnp.uint32(count) - 1 - back
-        written, reads = accesses(line)
-        needed = take(live, written)
+        written, read, has_effect = accesses(line)
+        needed = take(live, written) | has_effect
         live = put(live, written, jnp.bool_(False))
-        for place, is_read in reads:
+        for place, is_read in read:
             # A read that does not count marks the spare place at the end.
             live = put(live, jnp.where(needed & is_read, place, len(live) - 1), jnp.bool_(True))
-        return live, put(found, size, line), size + jnp.uint32(needed)
+        return Needed(put(lines, size, line), size + jnp.uint32(needed), live)
 
-    start = jnp.append(live, False), jnp.zeros(room, jnp.uint32), jnp.uint32(0)
-    return count_up(0, count, visit, start)[1:]
-
-
-def reads(machine: Machine, op: Array, argument: str) -> Array:
-    """Tell whether an op-code reads its argument "a", "b" or "k"."""
-    return take(jnp.array([argument in each.reads for each in machine.instructions]), op)
+    start = Needed(jnp.zeros(room, jnp.uint32), jnp.uint32(0), jnp.append(live, False))
+    lines, size, live = count_up(0, count, visit, start)
+    return Needed(lines, size, live[:-1])
 
 
 def effective_lines(
-    machine: Machine, program: Program, outputs: Sequence[int]
-) -> tuple[Array, Array]:
-    """Return the lines that reach the output registers, last first, and how many they are."""
+    machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
+) -> Needed:
+    """Return the lines that reach the memory or the outputs, of this run or a later one."""
+    places = range(machine.inputs + machine.registers)
+    registers = places[machine.inputs :]
 
     def accesses(line: Array) -> Accesses:
-        op, target, operand = decode(machine, take(program.lines, line))
-        return target, [(target, reads(machine, op, "a")), (operand, reads(machine, op, "b"))]
+        op, target, operand, _ = decode(machine, take(program.lines, line))
+        writes = machine.lookup(op, lambda each: each.writes_memory)
+        read = [(target, machine.reads(op, "a")), (operand, machine.reads(op, "b"))]
+        return Accesses(
+            target, [*read, *((r, writes) for r in registers if machine.memory)], writes
+        )
 
-    live = jnp.array([place in outputs for place in range(-machine.inputs, machine.registers)])
-    return needed_lines(accesses, program.length, length(program.lines), live)
+    def sweep(wanted: Array) -> Needed:
+        return needed_lines(accesses, program.length, length(program.lines), wanted)
+
+    def more_wanted(carry: tuple[Array, Needed]) -> Array:
+        wanted, needed = carry
+        return (needed.live & ~wanted)[machine.inputs :].any()
+
+    def widen(carry: tuple[Array, Needed]) -> tuple[Array, Needed]:
+        wanted = carry[0] | carry[1].live
+        return wanted, sweep(wanted)
+
+    wanted = jnp.array([place - machine.inputs in outputs for place in places])
+    # What one run reads at its start, the run before must leave behind.
+    return (
+        sweep(wanted) if zeroed else lax.while_loop(more_wanted, widen, (wanted, sweep(wanted)))[1]
+    )
 
 
-def remove_introns(machine: Machine, program: Program, outputs: Sequence[int] = (0,)) -> Program:
-    """Return the program without the lines that cannot reach the output registers."""
-    lines, size = effective_lines(machine, program, outputs)
+def remove_introns(
+    machine: Machine, program: Program, outputs: Sequence[int] = (0,), zeroed: bool = True
+) -> Program:
+    """Return the program without the lines that cannot reach the output registers or the memory."""
+    lines, size, _ = effective_lines(machine, program, outputs, zeroed)
     size = size.astype(jnp.int32)
     order = gather(lines, size - 1 - jnp.arange(len(lines)))
     return Program(gather(program.lines, order), size)

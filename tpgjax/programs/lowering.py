@@ -6,13 +6,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from tpgjax import fingerprints
 from tpgjax.loops import chain_rows, count_up
 from tpgjax.programs.instructions import clamp
-from tpgjax.programs.introns import Accesses, effective_lines, needed_lines, reads
+from tpgjax.programs.introns import Accesses, effective_lines, needed_lines
 from tpgjax.programs.program import Machine, Program, decode
 from tpgjax.programs.tape import Entry, Node, Tape, Value
 from tpgjax.tables import Packed, blank, choose, length, put, take
@@ -21,6 +22,8 @@ from tpgjax.tables import Packed, blank, choose, length, put, take
 _TERMS = 2
 # A larger scale could overflow on its own, and a larger offset would swallow the terms beside it.
 _FOLD_LIMIT = 2.0**12
+
+_Results = tuple[tuple[Value, ...], tuple[Value, ...]]  # the outputs, and the carried registers
 
 
 def _constant(number: ArrayLike) -> Value:
@@ -49,70 +52,77 @@ def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
 
 def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
     """Return the node's result as a value, and whether that holds without running the node."""
-    each = machine.instructions
-    a_is_known, b_is_known = (node.a.scale == 0).all(), (node.b.scale == 0).all()
-    stays_zero = take(jnp.array([i.keeps_zero for i in each]), node.op)
-    is_known = a_is_known & (b_is_known | stays_zero & (node.a.offset == 0))
-    known = lax.switch(
-        node.op, [i.function for i in each], node.a.offset, node.b.offset, node.constant
-    )
+    op, a, b = node.op, node.a, node.b
+    is_pure = machine.lookup(op, lambda each: "m" not in each.reads and not each.writes_memory)
+    stays_zero = machine.lookup(op, lambda each: each.keeps_zero) & (a.offset == 0)
+    is_known = (a.scale == 0).all() & ((b.scale == 0).all() | stays_zero)
+    functions = [each.function for each in machine.instructions]
+    known = _constant(clamp(lax.switch(op, functions, a.offset, b.offset, node.constant)))
 
-    weights = take(
-        jnp.array([form or (0, 0, 0) for form in machine.linear_forms], jnp.float32), node.op
-    )
+    is_linear = machine.lookup(op, lambda each: machine.linear_form(each) is not None)
+    weights = machine.lookup(op, lambda each: np.array(each.linear or (0, 0, 0), np.float32))
     linear, fits = _linear(weights, node)
-    is_linear = take(jnp.array([form is not None for form in machine.linear_forms]), node.op)
-    return choose(is_known, _constant(clamp(known)), linear), is_known | is_linear & fits
+    return choose(is_known, known, linear), is_pure & (is_known | is_linear & fits)
 
 
 def _emit(
     machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
-) -> tuple[Packed[Node], Array, tuple[Value, ...]]:
+) -> tuple[Packed[Node], Array, _Results]:
     """Run the effective lines on values, and emit a node for each line that does not fold."""
-    zero = _constant(0)
-    first_slot = machine.inputs + machine.registers
-    lines, size = effective_lines(machine, program, outputs)
+    zero, inputs = _constant(0), machine.inputs
+    columns = range(machine.registers if machine.memory else 0)
+    lines, size, live = effective_lines(machine, program, outputs, zeroed)
 
     def run_line(i: Array, carry: tuple[Value, Packed[Node], Array]) -> Any:
         registers, nodes, count = carry
         line = take(program.lines, take(lines, size - 1 - i))
-        op, target, operand = decode(machine, line)
+        op, target, operand, cell = decode(machine, line)
+        writes = machine.lookup(op, lambda each: each.writes_memory)
 
-        def argument(name: str, place: Array) -> Value:
-            held = take(registers, place - machine.inputs)
-            value = choose(place < machine.inputs, _variable(place), held)
-            return choose(reads(machine, op, name), value, zero)
+        def at(place: Array) -> Value:
+            return choose(place < inputs, _variable(place), take(registers, place - inputs))
 
-        constant = jnp.where(reads(machine, op, "k"), line.constant, 0)
-        node = Node(op, first_slot + count, argument("a", target), argument("b", operand), constant)
+        # What an instruction does not read is zero, so that it cannot change the fingerprint.
+        node = Node(
+            op=op,
+            slot=inputs + machine.registers + count,
+            a=choose(machine.reads(op, "a"), at(target), zero),
+            b=choose(machine.reads(op, "b"), at(operand), zero),
+            constant=jnp.where(machine.reads(op, "k"), line.constant, 0),
+            cell=jnp.where(machine.reads(op, "m"), cell, 0),
+            registers=tuple(choose(writes, take(registers, r), zero) for r in columns),
+        )
         value, folds = _fold(machine, node)
-        value = choose(folds, value, _variable(node.slot))
-        registers = put(registers, target - machine.inputs, value)
-        return registers, put(nodes, count, Packed.of(node)), count + jnp.uint32(~folds)
+        value = choose(writes, at(target), choose(folds, value, _variable(node.slot)))
+        nodes = put(nodes, count, Packed.of(node))
+        return put(registers, target - inputs, value), nodes, count + jnp.uint32(~folds)
 
     registers = blank(zero, machine.registers)
     if not zeroed:
-        places = machine.inputs + jnp.arange(machine.registers)
-        registers = jax.vmap(_variable)(places)
+        registers = jax.vmap(_variable)(inputs + jnp.arange(machine.registers))
     nothing = jnp.uint32(0)
-    nodes = blank(Packed.of(Node(nothing, nothing, zero, zero, zero.offset)), len(lines))
-    registers, nodes, count = count_up(0, size, run_line, (registers, nodes, nothing))
-    return nodes, count, tuple(take(registers, register) for register in outputs)
+    node = Node(nothing, nothing, zero, zero, zero.offset, nothing, (zero,) * len(columns))
+    start = registers, blank(Packed.of(node), len(lines)), nothing
+    registers, nodes, count = count_up(0, size, run_line, start)
+    lasting = range(0 if zeroed else machine.registers)
+    carried = tuple(choose(live[inputs + r], take(registers, r), zero) for r in lasting)
+    return nodes, count, (tuple(take(registers, r) for r in outputs), carried)
 
 
 def _prune(
-    nodes: Packed[Node], count: Array, results: tuple[Value, ...], slots: int
+    machine: Machine, nodes: Packed[Node], count: Array, results: _Results
 ) -> tuple[Packed[Node], Array, Array]:
     """Drop the nodes that folding cut off, as in `x − x`, and take the fingerprint of the rest."""
 
     def accesses(i: Array) -> Accesses:
         node = nodes[i]
-        return node.slot, [(slot, jnp.bool_(True)) for slot in (*node.a.slot, *node.b.slot)]
+        read = [(slot, True) for value in (node.a, node.b, *node.registers) for slot in value.slot]
+        return Accesses(node.slot, read, machine.lookup(node.op, lambda each: each.writes_memory))
 
-    live = jnp.zeros(slots, bool)
-    for slot in (slot for value in results for slot in value.slot):
+    live = jnp.zeros(machine.inputs + machine.registers + length(nodes), bool)
+    for slot in (slot for values in results for value in values for slot in value.slot):
         live = put(live, slot, jnp.bool_(True))
-    needed, size = needed_lines(accesses, count, length(nodes), live)
+    needed, size, _ = needed_lines(accesses, count, length(nodes), live)
 
     def move(i: Array, carry: tuple[Packed[Node], Array]) -> tuple[Packed[Node], Array]:
         kept, fingerprint = carry
@@ -138,7 +148,8 @@ def lower(
 
     Args:
         outputs: The registers whose final values are wanted.
-        zeroed: Whether registers start at zero. If not, they start from the slots after the inputs.
+        zeroed: Whether registers start at zero. If not, they start from the slots after the
+            inputs, and `Tape.carried` gives their values for the next run.
         room: The most nodes that the tape holds. By default there is room for any programs.
     """
     capacity, max_length = programs.lines.constant.shape
@@ -147,11 +158,11 @@ def lower(
 
     def lower_one(i: Array) -> tuple[Packed[Node], Array, Any]:
         nodes, size, results = _emit(machine, take(programs, i), outputs, zeroed)
-        nodes, size, fingerprint = _prune(nodes, size, results, slots)
+        nodes, size, fingerprint = _prune(machine, nodes, size, results)
         return nodes, size, (results, fingerprint)
 
     count = capacity if count is None else count
     nodes, sizes, (results, prints) = chain_rows(lower_one, count, capacity, room)
     stops = jnp.cumsum(sizes, dtype=jnp.uint32)
-    entries = jax.vmap(Packed.of)(Entry(stops - sizes, stops, results))
+    entries = jax.vmap(Packed.of)(Entry(stops - sizes, stops, *results))
     return Tape(nodes, entries, prints, stops[-1] > room, machine, slots)

@@ -1,6 +1,7 @@
 """Linear programs of fixed size, and the machine that they run on (thesis section 2.2.2)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +10,13 @@ import numpy as np
 from jax import Array
 
 from envs_jax.settings import InputError, check_number
-from tpgjax.programs.instructions import Instruction
+from tpgjax.programs.instructions import READ, WRITE, Instruction
+from tpgjax.tables import take
 
 MOST_INPUTS = 2**16
 MOST_REGISTERS = 256
 LONGEST_PROGRAM = 1024
+_MOST_COLUMNS, _MOST_ROWS = 32, 1024
 
 
 @jax.tree_util.register_static
@@ -29,8 +32,16 @@ class Machine:
     instructions: tuple[Instruction, ...]
     registers: int
     inputs: int
+    memory: tuple[float, ...] = ()  # each row's chance of a write; brings READ and WRITE with it
+    lasting_registers: bool = False  # for an episode, separately for each learner of each team
 
     def __post_init__(self) -> None:
+        if self.memory:
+            check_number("with memory, registers", self.registers, int, 1, _MOST_COLUMNS)
+            check_number("the rows of memory", len(self.memory), int, 1, _MOST_ROWS)
+            for chance in self.memory:
+                check_number("the chance of a write", chance, float, 0, 1)
+            vars(self)["instructions"] = (*self.arithmetic, READ, WRITE)
         if not all(isinstance(each, Instruction) for each in self.instructions):
             raise InputError("instructions must be the name of a set, or a tuple of Instruction")
         check_number("the number of instructions", len(self.instructions), int, 1, 256)
@@ -40,18 +51,38 @@ class Machine:
             raise InputError("two instructions have the same name")
 
     @property
-    def linear_forms(self) -> list[tuple[float, float, float] | None]:
-        """For each op-code, the weights by which it may be folded into its neighbours.
+    def arithmetic(self) -> tuple[Instruction, ...]:
+        """The instructions other than those that come with the memory."""
+        return tuple(each for each in self.instructions if each not in (READ, WRITE))
+
+    @property
+    def cells(self) -> int:
+        return len(self.memory) * self.registers
+
+    def linear_form(self, instruction: Instruction) -> tuple[float, float, float] | None:
+        """Return the weights by which an instruction may be folded into its neighbours.
 
         Folding skips the clamp between two lines, so it is off where any instruction is volatile.
         """
-        is_calm = not any(each.volatile for each in self.instructions)
-        return [each.linear if is_calm else None for each in self.instructions]
+        return None if any(each.volatile for each in self.instructions) else instruction.linear
+
+    def lookup(self, op: Array, trait: Callable[[Instruction], Any]) -> Array:
+        """Return a trait of the instruction with a traced op-code."""
+        return take(jnp.array([trait(each) for each in self.instructions]), op)
+
+    def reads(self, op: Array, argument: str) -> Array:
+        """Tell whether an op-code reads "a", "b", "k" or "m"."""
+        return self.lookup(op, lambda each: argument in each.reads)
 
     @property
     def bounds(self) -> tuple[int, int, int, int]:
         """How many values each field of a line has: op, target, mode and source."""
-        return len(self.instructions), self.registers, 2, max(self.registers, self.inputs)
+        return (
+            len(self.instructions),
+            self.registers,
+            2,
+            max(self.registers, self.inputs, self.cells),
+        )
 
 
 class Line(NamedTuple):
@@ -84,6 +115,7 @@ class Decoded(NamedTuple):
     op: Array
     target: Array
     operand: Array
+    cell: Array  # of the memory
 
 
 def decode(machine: Machine, line: Line) -> Decoded:
@@ -91,4 +123,4 @@ def decode(machine: Machine, line: Line) -> Decoded:
     op, target, mode, source = map(jnp.uint32, line[:4])
     register = machine.inputs + source % machine.registers
     operand = jnp.where(mode == 1, source % machine.inputs, register)
-    return Decoded(op, machine.inputs + target, operand)
+    return Decoded(op, machine.inputs + target, operand, source % max(machine.cells, 1))

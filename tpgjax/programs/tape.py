@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from tpgjax.loops import count_up
 from tpgjax.programs.instructions import Instruction, clamp
+from tpgjax.programs.memory import Memory
 from tpgjax.programs.program import Machine
 from tpgjax.tables import Packed, put, take
 
@@ -34,21 +35,44 @@ class Value(NamedTuple):
 
 
 class Node(NamedTuple):
-    """`slots[slot] ← instructions[op](a, b, constant)`."""
+    """`slots[slot] ← instructions[op](a, b, constant)`, or a write of `registers` to the memory."""
 
     op: Array
     slot: Array
     a: Value
     b: Value
     constant: Array
+    cell: Array  # of the memory, for an instruction that reads one
+    registers: tuple[Value, ...]  # empty on a machine without memory
 
 
 class Entry(NamedTuple):
-    """Where a program's nodes are, and what its output registers hold after them."""
+    """Where a program's nodes are, and what its registers hold after them."""
 
     start: Array
     stop: Array
     outputs: tuple[Value, ...]
+    carried: tuple[Value, ...]  # each register, as far as the next run needs it; empty if zeroed
+
+
+class Scratch(NamedTuple):
+    """What programs work on."""
+
+    slots: Array  # float32[slots, lanes]
+    memory: Memory | None
+
+    def load(self, values: Array, first: int = 0) -> "Scratch":
+        """Write rows of slots: the inputs, or the registers' starting values after them."""
+        values = clamp(values.astype(jnp.float32))
+        return self._replace(slots=lax.dynamic_update_slice(self.slots, values, (first, 0)))
+
+    def seeded(self, words: Array) -> "Scratch":
+        """Give each lane a random word for the coins of its writes."""
+        return self._replace(memory=self.memory and self.memory.seeded(words))
+
+    def masked(self, active: Array) -> "Scratch":
+        """Let only the active lanes write to the memory."""
+        return self._replace(memory=self.memory and self.memory.masked(active))
 
 
 @jax.tree_util.register_dataclass
@@ -63,28 +87,63 @@ class Tape:
     machine: Machine
     slots: int = dataclasses.field(metadata={"static": True})
 
-    def scratch(self, lanes: int) -> Array:
-        """Return slots for that many lanes."""
-        return jnp.zeros((self.slots, lanes), jnp.float32)
+    def scratch(self, lanes: int) -> Scratch:
+        """Return slots, and an empty memory, for that many lanes."""
+        rows = len(self.machine.memory)
+        memory = Memory.empty(rows, self.machine.registers, lanes) if rows else None
+        return Scratch(jnp.zeros((self.slots, lanes), jnp.float32), memory)
 
-    def load(self, slots: Array, values: Array) -> Array:
-        """Write the inputs, and after them any starting values of registers, to the first slots."""
-        return lax.dynamic_update_slice(slots, clamp(values.astype(jnp.float32)), (0, 0))
+    def run(self, program: ArrayLike, scratch: Scratch) -> tuple[list[Array], Scratch]:
+        """Run one program on all lanes. Returns its output registers, and the scratch space."""
+        entry, (slots, memory) = self.entries[program], scratch
+        if memory is None:
+            slots = count_up(entry.start, entry.stop, lambda i, s: self._compute(i, s, None), slots)
+        else:
+            slots, memory = self._run_with_memory(entry, slots, memory)
+        return [clamp(value.read(slots)) for value in entry.outputs], Scratch(slots, memory)
 
-    def run(self, program: ArrayLike, slots: Array) -> tuple[list[Array], Array]:
-        """Run one program on all lanes. Returns its output registers, and the slots for reuse."""
+    def carried(self, program: ArrayLike, scratch: Scratch) -> list[Array]:
+        """After `run`, return the values that the registers take into the next run."""
+        return [clamp(value.read(scratch.slots)) for value in self.entries[program].carried]
 
-        def run_node(i: Array, slots: Array) -> Array:
-            def apply(instruction: Instruction) -> Array:
-                # Unpacked inside the branch, each field goes straight to where it is used.
-                node = self.nodes[i]
-                result = instruction.function(node.a.read(slots), node.b.read(slots), node.constant)
-                return jnp.broadcast_to(result, slots.shape[1:])
+    def _compute(self, i: Array, slots: Array, memory: Memory | None) -> Array:
+        lanes = slots.shape[1]
 
+        def apply(instruction: Instruction) -> Array:
+            # Unpacked inside the branch, each field goes straight to where it is used.
             node = self.nodes[i]
-            branches = [lambda each=each: apply(each) for each in self.machine.instructions]
-            return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
+            a, b = node.a.read(slots), node.b.read(slots)
+            if memory is not None and "m" in instruction.reads:
+                b = clamp(memory.read(node.cell, lanes))
+            return jnp.broadcast_to(instruction.function(a, b, node.constant), (lanes,))
 
-        entry = self.entries[program]
-        slots = count_up(entry.start, entry.stop, run_node, slots)
-        return [clamp(value.read(slots)) for value in entry.outputs], slots
+        node = self.nodes[i]
+        branches = [lambda each=each: apply(each) for each in self.machine.instructions]
+        return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
+
+    def _run_with_memory(self, entry: Entry, slots: Array, memory: Memory) -> tuple[Array, Memory]:
+        """Alternate a loop on the slots with one on the memory, so that each changes in place."""
+
+        def is_next(i: Array, write: bool) -> Array:
+            writes = self.machine.lookup(self.nodes[i].op, lambda each: each.writes_memory)
+            return (i < entry.stop) & (writes == write)
+
+        def stretch(carry: tuple[Array, Array, Memory]) -> tuple[Array, Array, Memory]:
+            i, slots, memory = carry
+            i, slots = lax.while_loop(
+                lambda c: is_next(c[0], write=False),
+                lambda c: (c[0] + 1, self._compute(*c, memory)),
+                (i, slots),
+            )
+
+            def write(carry: tuple[Array, Memory]) -> tuple[Array, Memory]:
+                i, memory = carry
+                registers = [value.read(slots) for value in self.nodes[i].registers]
+                return i + 1, memory.write(self.machine.memory, registers)
+
+            i, memory = lax.while_loop(lambda c: is_next(c[0], write=True), write, (i, memory))
+            return i, slots, memory
+
+        return lax.while_loop(lambda c: c[0] < entry.stop, stretch, (entry.start, slots, memory))[
+            1:
+        ]

@@ -1,20 +1,26 @@
 """Settings as a Markdown table, for the terminal and the manual alike."""
 
+from collections.abc import Container
+
 from envs_jax import Environment
 from envs_jax.settings import Configurable
 
 
-def settings_table(owner: type[Configurable]) -> str:
+def settings_table(owner: type[Configurable], only: Container[str] | None = None) -> str:
     """Return each setting with its default, its value in each preset, its range and its meaning."""
     presets = getattr(owner, "presets", {})
     prefix = "env." if issubclass(owner, Environment) else ""
     rows = [["Setting", "Default", *presets, "Range", "Meaning"]]
     for name, declared in owner.settings().items():
+        if only is not None and name not in only:
+            continue
         values = [
             declared.default,
             *(preset.get(name, declared.default) for preset in presets.values()),
         ]
-        cells = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]
+        cells = [
+            f"{value:.6g}" if isinstance(value, float) else str(value).lower() for value in values
+        ]
         rows.append([prefix + name, *cells, declared.range, declared.help])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths[:-1]] + ["-------"])

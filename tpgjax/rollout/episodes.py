@@ -1,5 +1,6 @@
 """One individual playing a batch of episodes, which are the vector lanes."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -7,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from envs_jax import Environment, Step
+from tpgjax.chance import derive
+from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor
 from tpgjax.kernel import as_kernel, fits_kernel
 from tpgjax.tables import choose
@@ -30,7 +33,20 @@ class Starts(NamedTuple):
         return jax.vmap(start)(jnp.arange(episodes))
 
 
-class _Lanes(NamedTuple):
+class Moment(NamedTuple):
+    """One step of all lanes, for whoever records an episode. Lanes are on the last axis."""
+
+    time: Array
+    obs: Array
+    action: Any
+    reward: Array
+    alive: Array  # whether this step is part of the lane's episode
+    carry: Any  # the actor's, after acting
+
+
+class Lanes(NamedTuple):
+    """A batch of episodes, in progress or at its end."""
+
     time: Array
     weight: Array  # the discount of this step's reward
     states: Any
@@ -38,37 +54,49 @@ class _Lanes(NamedTuple):
     carry: Any
     alive: Array  # int32[lanes]; a bool would be widened and narrowed on each step
     playing: Array  # how many are alive
-    returns: Array
-    steps: Array
+    returns: Array  # discounted; −∞ if the observation or the reward stopped being finite
+    steps: Array  # of all live lanes together
+    record: Any
 
 
 def play_lanes(
-    env: Environment, actor: Actor, who: Array, starts: Starts, used: Array
-) -> tuple[Array, Array]:
-    """Return each lane's discounted return, and the number of steps that `used` lanes took.
+    env: Environment,
+    actor: Actor,
+    who: Array,
+    starts: Starts,
+    used: Array,
+    *,
+    spent: Any = None,
+    watch: Callable[[Any, Moment], Any] = lambda record, moment: record,
+    record: Any = None,
+) -> Lanes:
+    """Play the `used` lanes to their ends.
 
-    An episode whose observation or reward stops being finite ends there and returns −∞.
+    Args:
+        spent: An earlier carry of the actor, whose space may be reused.
+        watch: Returns `record` with one more step in it.
     """
-    step_lanes = jax.vmap(env.step, out_axes=(0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
+    step_lanes = jax.vmap(env.step, (0, 0, -1), (0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
+    any_action = actions.placeholder(actor.space, len(used))
+    env_fits = fits_kernel(step_lanes, starts.keys, starts.states, any_action)
+    # Threefry would cost more than a whole decision, so an actor's words are hashed from the key.
+    salt, seed = jax.random.key_data(starts.keys).T[:2]
 
-    def advance(lanes: _Lanes) -> _Lanes:
-        alive = lanes.alive == 1
-        keys = jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, lanes.time)))(
-            starts.keys
-        )
+    def advance(lanes: Lanes) -> Lanes:
+        alive, words = lanes.alive == 1, derive(derive(seed, jnp.uint32(lanes.time)), salt)
 
-        def act() -> tuple[Array, Any]:
-            return actor.act(who, lanes.carry, keys[:, 0], lanes.obs, alive)
+        def act() -> tuple[Any, Any]:
+            return actor.act(who, lanes.carry, words, lanes.obs, alive)
 
         # If the environment keeps the whole loop out of a kernel, the decision is one by itself.
         action, carry = act() if env_fits else as_kernel(act)
-        states, step = step_lanes(keys[:, 1], lanes.states, action)
-        finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(step.reward)
-        returns = jnp.where(
-            finite, lanes.returns + lanes.weight * jnp.float32(step.reward), -jnp.inf
-        )
+        keys = jax.vmap(jax.random.fold_in, (0, None))(starts.keys, lanes.time)
+        states, step = step_lanes(keys, lanes.states, action)
+        reward = jnp.float32(step.reward)
+        finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(reward)
+        returns = jnp.where(finite, lanes.returns + lanes.weight * reward, -jnp.inf)
         goes_on = jnp.int32(alive & finite & ~step.terminated & ~step.truncated)
-        return _Lanes(
+        return Lanes(
             time=lanes.time + 1,
             weight=lanes.weight * env.discount,
             states=choose(alive, states, lanes.states),
@@ -78,23 +106,21 @@ def play_lanes(
             playing=goes_on.sum(dtype=jnp.int32),
             returns=jnp.where(alive, returns, lanes.returns),
             steps=lanes.steps + lanes.playing,
+            record=watch(lanes.record, Moment(lanes.time, lanes.obs, action, reward, alive, carry)),
         )
 
-    env_fits = fits_kernel(step_lanes, starts.keys, starts.states, jnp.zeros(len(used), jnp.int32))
     finite = jnp.isfinite(starts.obs).all(1)
     alive = jnp.int32(used & finite)
-    first = _Lanes(
+    first = Lanes(
         time=jnp.int32(0),
         weight=jnp.float32(1),
         states=starts.states,
         obs=starts.obs.T,
-        carry=actor.start(len(used)),
+        carry=actor.start(len(used), spent),
         alive=alive,
         playing=alive.sum(dtype=jnp.int32),
         returns=jnp.where(finite, jnp.float32(0), -jnp.inf),
         steps=jnp.int32(0),
+        record=record,
     )
-    last = lax.while_loop(
-        lambda lanes: (lanes.playing > 0) & (lanes.time < env.max_steps), advance, first
-    )
-    return last.returns, last.steps
+    return lax.while_loop(lambda at: (at.playing > 0) & (at.time < env.max_steps), advance, first)

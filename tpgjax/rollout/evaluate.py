@@ -1,6 +1,7 @@
-"""Score a policy."""
+"""Score a policy, or record its episodes."""
 
 import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,12 @@ from jax import Array
 
 from envs_jax import Environment
 from envs_jax.settings import check_number
+from tpgjax.heads import actions
 from tpgjax.heads.policy import Policy, check_fit
-from tpgjax.rollout.episodes import Starts
+from tpgjax.kernel import as_kernel
+from tpgjax.rollout.episodes import Moment, Starts, play_lanes
 from tpgjax.rollout.schedule import play
+from tpgjax.tables import blank, put
 
 MOST_EPISODES = 10**7
 
@@ -21,13 +25,49 @@ def evaluate(policy: Policy, env: Environment, key: Array, episodes: int = 1000)
     The environment's physics may differ from those of training. Rewards are discounted as the
     environment declares. An episode that stops being finite returns −∞.
     """
-    episodes = check_number("episodes", episodes, int, 1, MOST_EPISODES)
-    check_fit(policy.env.name, policy.env.input_names, policy.env.action_space.n, env)
+    return _evaluate(policy, env, key, _checked(policy, env, episodes))
+
+
+class Trace(NamedTuple):
+    """Whole episodes. Each array begins with the axes [episodes, max_steps]."""
+
+    obs: Array
+    action: Any
+    reward: Array
+    alive: Array  # whether the step is part of the episode
+
+
+def trace(policy: Policy, env: Environment, key: Array, episodes: int = 1) -> Trace:
+    """Return every step of the episodes that `evaluate` would play."""
+    return _trace(policy, env, key, _checked(policy, env, episodes))
+
+
+def _checked(policy: Policy, env: Environment, episodes: int) -> int:
+    check_fit(policy.env.name, policy.env.input_names, policy.env.action_space, env)
     policy.graph.refuse_cycles()
-    return _evaluate(policy, env, key, episodes)
+    return check_number("episodes", episodes, int, 1, MOST_EPISODES)
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
 def _evaluate(policy: Policy, env: Environment, key: Array, episodes: int) -> Array:
     starts = Starts.draw(env, key, episodes)
     return play(env, policy.actor(), policy.root[None], jnp.int32(1), starts).returns[0]
+
+
+@functools.partial(jax.jit, static_argnames="episodes")
+def _trace(policy: Policy, env: Environment, key: Array, episodes: int) -> Trace:
+    actor, starts, used = policy.actor(), Starts.draw(env, key, episodes), jnp.ones(episodes, bool)
+    zeros = jnp.zeros(episodes, jnp.float32)
+    room = blank(
+        Trace(starts.obs.T, actions.placeholder(actor.space, episodes), zeros, used), env.max_steps
+    )
+
+    def watch(record: Trace, moment: Moment) -> Trace:
+        return put(
+            record, moment.time, Trace(moment.obs, moment.action, moment.reward, moment.alive)
+        )
+
+    record = as_kernel(
+        lambda: play_lanes(env, actor, policy.root, starts, used, watch=watch, record=room).record
+    )
+    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), record)

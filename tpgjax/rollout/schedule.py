@@ -1,6 +1,6 @@
 """Many individuals playing the same episodes: one job for each individual and batch of lanes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jax import Array
 
 from envs_jax import Environment
 from tpgjax.heads.actor import Actor
-from tpgjax.loops import map_rows_on_all_cores
+from tpgjax.loops import scan_rows_on_all_cores
 from tpgjax.rollout.episodes import Starts, play_lanes
 from tpgjax.tables import gather, length, take
 
@@ -42,10 +42,12 @@ def play(
     numbers = jnp.arange(batches * lanes).reshape(batches, lanes)
     batched = gather(starts, numbers), numbers < episodes
 
-    def job(i: Array) -> tuple[Array, Array]:
+    def job(spent: Any, i: Array) -> tuple[Any, tuple[Array, Array]]:
         starts, used = take(batched, i % batches)
-        who = take(individuals, i // batches)
-        return play_lanes(env, actor, who, starts, used & (jnp.int32(i) < count * batches))
+        who, used = take(individuals, i // batches), used & (jnp.int32(i) < jobs)
+        played = play_lanes(env, actor, who, starts, used, spent=spent)
+        return played.carry, (played.returns, played.steps)
 
-    returns, steps = map_rows_on_all_cores(job, count * batches, len(individuals) * batches)
+    jobs, room = count * batches, len(individuals) * batches
+    returns, steps = scan_rows_on_all_cores(job, actor.start(lanes), jobs, room)
     return Outcome(returns.reshape(len(individuals), -1)[:, :episodes], jnp.float32(steps).sum())

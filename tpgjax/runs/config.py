@@ -9,14 +9,17 @@ import tomli_w
 import envs_jax
 from envs_jax import InputError
 from envs_jax.settings import check_number, look_up, unknown
-from tpgjax.algorithms import ALGORITHMS, Algorithm
+from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
 from tpgjax.chance import LARGEST_SEED
+from tpgjax.heads.policy import Policy
 from tpgjax.runs.files import blame, read_bytes
+from tpgjax.runs.policy_file import load_policy
 
 VERSION = 1
 MOST_MEGABYTES = 1
 MOST_RUNS = 10**6
-_KEYS = "version", "environment", "algorithm", "preset", "seed", "runs"
+_KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base"
+BASE_FILE = "base.json"
 
 
 class Config(NamedTuple):
@@ -24,6 +27,7 @@ class Config(NamedTuple):
 
     algo: Algorithm
     seeds: range
+    base: Policy | None = None  # what `tpg-reinforce` starts from
 
     @staticmethod
     def of(given: dict[str, Any]) -> "Config":
@@ -33,27 +37,33 @@ class Config(NamedTuple):
                 f"the config's version is {version!r:.20}, and this tpgjax reads {VERSION}"
             )
         environment = look_up("environment", given["environment"], envs_jax.ENVIRONMENTS)
-        algorithm = look_up("algorithm", given.get("algorithm", "tpg"), ALGORITHMS)
         env_keys = {f"env.{name}": name for name in environment.settings()}
+        env = environment(**{name: given[key] for key, name in env_keys.items() if key in given})
+        algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
         for key in given:
             if key not in (known := [*algorithm.settings(), *env_keys, *_KEYS]):
                 raise unknown("setting", key, known)
 
-        env = environment(**{name: given[key] for key, name in env_keys.items() if key in given})
         settings = {name: given[name] for name in algorithm.settings() if name in given}
+        if "base" in given:
+            if algorithm is not TPGReinforce:
+                raise InputError(
+                    f"{algorithm.name} takes no base policy; did you mean 'tpg-reinforce'?"
+                )
+            settings["base"] = load_policy(str(given["base"]))
         if "preset" in given:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
             algo = algorithm(env, **settings)
         runs = check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
         seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
-        return Config(algo, range(seed, seed + runs))
+        return Config(algo, range(seed, seed + runs), settings.get("base"))
 
     def toml(self) -> str:
         """Return every setting, defaults too, so that the text keeps its meaning if they change."""
-        algo, seeds = self
+        algo, seeds, base = self
         head = {"version": VERSION, "environment": algo.env.name, "algorithm": algo.name}
-        head |= {"seed": seeds.start, "runs": len(seeds)}
+        head |= {"seed": seeds.start, "runs": len(seeds)} | ({"base": BASE_FILE} if base else {})
         return tomli_w.dumps(head | algo.values() | {"env": algo.env.values()})
 
 
@@ -65,4 +75,6 @@ def read_config(path: Path) -> dict[str, Any]:
             raise InputError(
                 "env is the table of the environment's settings; did you mean 'environment'?"
             )
+        if "base" in given:
+            given["base"] = path.parent / str(given["base"])
         return given | {f"env.{name}": value for name, value in env.items()}

@@ -14,7 +14,7 @@ from envs_jax import InputError
 from tpgjax.chance import seed_key
 from tpgjax.heads.policy import Policy
 from tpgjax.rollout.evaluate import evaluate
-from tpgjax.runs.config import Config
+from tpgjax.runs.config import BASE_FILE, Config
 from tpgjax.runs.files import blame, write_text
 from tpgjax.runs.policy_file import save_policy
 from tpgjax.runs.train import Result
@@ -22,7 +22,7 @@ from tpgjax.runs.train import Result
 VERSION = 1
 TEST_EPISODES = 1000
 _TEST_STREAM = 2**31  # Training splits a seed's key, which folds in small numbers only.
-_CONTENTS = "config.toml", "metrics.csv", "summary.json", "seed-*"
+_CONTENTS = "config.toml", "metrics.csv", "summary.json", "seed-*", BASE_FILE
 
 
 def score_on_test(policy: Policy, seed: int, episodes: int = TEST_EPISODES) -> dict[str, Any]:
@@ -51,6 +51,8 @@ class RunFolder:
                 raise InputError("already holds a run; choose another folder")
             with open(self.path / "config.toml", "x", encoding="utf-8") as file:
                 file.write(config.toml())
+        if config.base:
+            save_policy(config.base, self.path / BASE_FILE)
 
     def policy_path(self, seed: int) -> Path:
         return self.path / f"seed-{seed}" / "policy.json"

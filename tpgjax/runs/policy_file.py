@@ -1,12 +1,14 @@
 """Policies as JSON files that a person can read and edit."""
 
 import json
+import operator
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 from jax import Array
@@ -15,81 +17,114 @@ import envs_jax
 from envs_jax import Environment
 from envs_jax.settings import look_up
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
+from tpgjax.heads import actions
+from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.policy import Policy, check_fit
 from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.instructions import CANONICAL, INSTRUCTION_SETS, STABLE, Instruction
 from tpgjax.programs.introns import remove_introns
-from tpgjax.programs.program import Machine
+from tpgjax.programs.memory import MEMORIES
+from tpgjax.programs.program import Machine, Program
 from tpgjax.runs.files import blame, read_bytes, write_text
+from tpgjax.runs.head_file import describe_head, describe_space, read_head, read_space
 from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, PolicyRecord
 
-_NUMBERS = re.compile(r"\[\n[\d\s,]+\]")  # a team, which reads best on one line
-_remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0)))
+_NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads best on one line
+_remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0, None, None)), static_argnums=(2, 3))
 
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
-    env, machine, graph = policy.env, policy.machine, policy.graph.trimmed()
+    env, machine, graph, head = policy._replace(graph=policy.graph.trimmed())
     graph.refuse_cycles()
-    learners = graph.learners._replace(program=_remove_introns(machine, graph.learners.program))
-    learners, teams = jax.device_get((learners, graph.teams))
-    assembler = Assembler(machine, env.input_names)
-
-    def describe(i: int) -> dict[str, Any]:
-        program, action, pointer = jax.tree.map(lambda array: array[i], learners)
-        edge = {"action": int(action)} if pointer == ATOMIC else {"team": int(pointer)}
-        return edge | {"program": assembler.write(program)}
-
-    set_names = {instructions: name for name, instructions in INSTRUCTION_SETS.items()}
+    teams = jax.device_get(graph.teams)
+    names = {value: name for name, value in (INSTRUCTION_SETS | MEMORIES).items()}
     content = {
         "format": "tpgjax-policy",
         "version": VERSION,
         "environment": {
             "name": env.name,
             "inputs": list(env.input_names),
-            "actions": env.action_space.n,
+            "actions": describe_space(env.action_space),
             "settings": env.values(),
         },
-        "head": "atomic",
-        "instructions": set_names.get(machine.instructions, [i.name for i in machine.instructions]),
+        **describe_head(head),
+        "instructions": names.get(machine.arithmetic, [each.name for each in machine.arithmetic]),
         "registers": machine.registers,
+        "lasting_registers": machine.lasting_registers,
+        "memory": names.get(machine.memory, machine.memory),
         "teams": [teams.members[i, : teams.size[i]].tolist() for i in range(graph.team_count)],
-        "learners": [describe(i) for i in range(graph.learner_count)],
+        "learners": _describe_learners(policy._replace(graph=graph)),
     }
     with blame(Path(path)):
-        text = json.dumps(content, indent=2, ensure_ascii=False, default=_shortest) + "\n"
-        text = _NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text)
+        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=_shortest)
+        text = _NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"
         PolicyRecord.parse(text.encode())
     write_text(Path(path), text)
 
 
-def _shortest(number: Any) -> Any:
-    """Write the float32 nearest to 9.8 as 9.8."""
-    return json.loads(str(np.asarray(number)[()]))
+def _describe_learners(policy: Policy) -> list[dict[str, Any]]:
+    env, machine, graph, head = policy
+    bids, action, pointer, acts = graph.learners
+    bids = _remove_introns(machine, bids, (0,), not machine.lasting_registers)
+    acts = acts and _remove_introns(
+        machine, acts, tuple(range(actions.width(env.action_space))), True
+    )
+    learners, assembler = (
+        jax.device_get(Learner(bids, action, pointer, acts)),
+        Assembler(machine, env.input_names),
+    )
+
+    def describe(learner: Learner) -> dict[str, Any]:
+        program = {"program": assembler.write(learner.program)}
+        if learner.pointer != ATOMIC:
+            return {"team": int(learner.pointer), **program}
+        if learner.action_program:
+            return {**program, "action_program": assembler.write(learner.action_program)}
+        return (
+            {"action": int(learner.action), **program} if isinstance(head, AtomicHead) else program
+        )
+
+    return [
+        describe(jax.tree.map(operator.itemgetter(i), learners)) for i in range(graph.learner_count)
+    ]
+
+
+def _shortest(numbers: Any) -> Any:
+    """Write an array as lists, and the float32 nearest to 9.8 as 9.8."""
+    array = np.asarray(numbers)
+    return array.astype(str).astype(float).tolist() if array.dtype.kind == "f" else array.tolist()
 
 
 def load_policy(
     path: str | os.PathLike[str],
     env: Environment | None = None,
     instructions: Sequence[Instruction] = (),
+    module: nn.Module | None = None,
 ) -> Policy:
-    """Read a policy file. It never imports code: pass in your own environment or instructions."""
+    """Read a policy file. It never imports code, so pass in whatever parts are your own."""
     with blame(Path(path)):
         record = PolicyRecord.parse(read_bytes(Path(path), MOST_MEGABYTES))
         saved = record.environment
         env = envs_jax.make(saved.name, **saved.settings) if env is None else env
-        check_fit(saved.name, tuple(saved.inputs), saved.actions, env)
-        machine = Machine(
-            _instructions(record.instructions, instructions), record.registers, len(saved.inputs)
+        check_fit(saved.name, saved.inputs, read_space(saved.actions), env)
+        machine = _machine(record, instructions)
+        graph = _graph(record, Assembler(machine, saved.inputs))
+        return Policy(
+            env, machine, graph, read_head(record, machine, graph, env.action_space, module)
         )
-        return Policy(env, machine, _graph(record, Assembler(machine, saved.inputs)))
 
 
-def _instructions(names: Any, own: Sequence[Instruction]) -> tuple[Instruction, ...]:
-    if not isinstance(names, list) or not names:
-        return look_up("instruction set", names, INSTRUCTION_SETS)
-    known = {each.name: each for each in (*STABLE, *CANONICAL, *own)}
-    return tuple(dict.fromkeys(look_up("instruction", name, known) for name in names))
+def _machine(record: PolicyRecord, own: Sequence[Instruction]) -> Machine:
+    names, memory = record.instructions, record.memory
+    if isinstance(names, list) and names:
+        known = {each.name: each for each in (*STABLE, *CANONICAL, *own)}
+        instructions = tuple(look_up("instruction", name, known) for name in names)
+    else:
+        instructions = look_up("instruction set", names, INSTRUCTION_SETS)
+    chances = tuple(memory) if isinstance(memory, list) else look_up("memory", memory, MEMORIES)
+    inputs = len(record.environment.inputs)
+    return Machine(instructions, record.registers, inputs, chances, record.lasting_registers)
 
 
 def _room(needed: int, least: int) -> int:
@@ -98,23 +133,28 @@ def _room(needed: int, least: int) -> int:
 
 
 def _graph(record: PolicyRecord, assembler: Assembler) -> Graph:
-    max_length = _room(max(len(learner.program) for learner in record.learners), 32)
     seats = _room(max(map(len, record.teams)), 8)
-    programs = []
-    for i, learner in enumerate(record.learners):
-        with blame(f"learner {i}"):
-            programs.append(assembler.read(learner.program, max_length))
+
+    def programs(texts: list[list[str]]) -> Program:
+        max_length, rows = _room(max(map(len, texts)), 32), []
+        for i, lines in enumerate(texts):
+            with blame(f"learner {i}"):
+                rows.append(assembler.read(lines, max_length))
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
 
     def column(values: Any) -> Array:
         return jax.device_put(np.array(values, np.int32))
 
     learners = Learner(
-        jax.tree.map(lambda *arrays: np.stack(arrays), *programs),
+        programs([learner.program for learner in record.learners]),
         column([learner.action or 0 for learner in record.learners]),
         column([ATOMIC if learner.team is None else learner.team for learner in record.learners]),
+        programs([learner.action_program or [] for learner in record.learners])
+        if record.head == "action-programs"
+        else None,
     )
     sizes = column([len(team) for team in record.teams])
     teams = Team(column([team + [0] * (seats - len(team)) for team in record.teams]), sizes, sizes)
-    graph = Graph(learners, teams, column(len(programs)), column(len(sizes)))
+    graph = Graph(learners, teams, column(len(record.learners)), column(len(sizes)))
     graph.refuse_cycles()
     return graph.trimmed()

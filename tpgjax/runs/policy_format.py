@@ -27,10 +27,22 @@ class _Record(pydantic.BaseModel, strict=True, extra="forbid"):
         return given
 
 
+class BoxRecord(_Record):
+    low: list[float]
+    high: list[float]
+
+
+class NetworkRecord(_Record):
+    reads: Literal["memory", "bids"]
+    module: str
+    noise: float
+    parameters: dict[str, Any]
+
+
 class EnvironmentRecord(_Record):
     name: str
     inputs: list[str] = Field(min_length=1, max_length=MOST_INPUTS)
-    actions: int
+    actions: int | BoxRecord | list[int | BoxRecord]
     settings: dict[str, Any] = {}
 
 
@@ -38,6 +50,7 @@ class LearnerRecord(_Record):
     action: int | None = None
     team: int | None = None
     program: list[str] = Field(max_length=LONGEST_PROGRAM)
+    action_program: list[str] | None = Field(None, max_length=LONGEST_PROGRAM)
 
 
 class PolicyRecord(_Record):
@@ -46,9 +59,12 @@ class PolicyRecord(_Record):
     format: Format
     version: int
     environment: EnvironmentRecord
-    head: Literal["atomic"]
+    head: Literal["atomic", "action-programs", "network"]
+    network: NetworkRecord | None = None
     instructions: Any  # the name of a set, or a list of the names of instructions
     registers: int
+    lasting_registers: bool = False
+    memory: Any = "none"  # its name, or the chance of a write for each row
     teams: list[Annotated[list[int], Field(min_length=1, max_length=LARGEST_TEAM)]] = Field(
         min_length=1, max_length=MOST_TEAMS
     )
@@ -59,15 +75,17 @@ class PolicyRecord(_Record):
         for i, members in enumerate(self.teams):
             for member in members:
                 check_number(f"a member of team {i}", member, int, 0, len(self.learners) - 1)
+        leaf_key = {"atomic": "action", "action-programs": "action_program"}.get(self.head)
         for i, learner in enumerate(self.learners):
-            if (learner.action is None) == (learner.team is None):
-                raise InputError(f"learner {i} needs either an action or a team")
-            if learner.team is None:
-                check_number(
-                    f"learner {i}'s action", learner.action, int, 0, self.environment.actions - 1
-                )
-            else:
+            keys = {key for key, value in learner if value is not None} - {"program"}
+            if keys == {"team"}:
                 check_number(f"learner {i}'s team", learner.team, int, 0, len(self.teams) - 1)
+            elif keys != {leaf_key} - {None}:
+                raise InputError(
+                    f"with this head, learner {i} needs either team or {leaf_key or 'nothing else'}"
+                )
+            elif leaf_key == "action" and isinstance(actions := self.environment.actions, int):
+                check_number(f"learner {i}'s action", learner.action, int, 0, actions - 1)
         return self
 
     @classmethod

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from envs_jax.settings import check_number
-from tpgjax.algorithms.algorithm import MOST_GENERATIONS, Algorithm
+from tpgjax.algorithms.algorithm import Algorithm, Info
 from tpgjax.chance import seed_key
 from tpgjax.heads.policy import Policy
 
@@ -24,7 +23,7 @@ class Result(NamedTuple):
 
     policy: Policy
     state: Any
-    history: Any  # the algorithm's diagnostics, each as an array over the generations
+    history: Info  # each field as an array over the generations
     train_seconds: float  # all but compilation
     compile_seconds: float
 
@@ -34,7 +33,7 @@ def train(
     generations: int | None = None,
     seed: int = 0,
     *,
-    callback: Callable[[int, Any], object] | None = None,
+    callback: Callable[[int, Info], object] | None = None,
 ) -> Result:
     """Run an algorithm from a seed, growing its pools as needed, and return its champion.
 
@@ -42,33 +41,41 @@ def train(
         generations: How many to run; by default, the algorithm's own setting.
         callback: Called after each generation with its number, from 1, and its diagnostics.
     """
-    generations = algo.generations if generations is None else generations
-    generations = check_number("generations", generations, int, 1, MOST_GENERATIONS)
-    key = seed_key(seed)
-    compile_seconds = 0.0
+    if generations is not None:
+        algo = algo.replace(generations=generations)
+    infos: list[Info] = []
 
-    def compiled(function: Any, argument: Any) -> Any:
-        nonlocal compile_seconds
-        start = time.perf_counter()
-        executable = function.lower(algo, argument).compile()
-        compile_seconds += time.perf_counter() - start
-        return executable
-
-    start = time.perf_counter()
-    state = compiled(_init, key)(algo, key)
-    step = compiled(_step, state)
-    infos: list[Any] = []
-    while len(infos) < generations:
-        state, info = step(algo, state)
-        if state.overflow:
-            state = compiled(_grow, state)(algo, state)
-            step = compiled(_step, state)
-            continue
+    def report(info: Info) -> None:
         infos.append(jax.tree.map(lambda value: np.asarray(value)[()], info))
         if callback is not None:
             callback(len(infos), infos[-1])
-    policy = compiled(_champion, state)(algo, state)
-    policy = policy._replace(env=algo.env, graph=policy.graph.trimmed())
+
+    compile_seconds = 0.0
+
+    def compiled(function: Any, *arguments: Any) -> Any:
+        nonlocal compile_seconds
+        start = time.perf_counter()
+        executable = function.lower(*arguments).compile()
+        compile_seconds += time.perf_counter() - start
+        return executable
+
+    def run(algo: Algorithm) -> tuple[Policy, Any]:
+        if groundwork := algo.groundwork():
+            algo = algo.replace(base=run(groundwork)[0])
+        state = compiled(_init, algo, key)(algo, key)
+        step, last = compiled(_step, algo, state), len(infos) + algo.steps
+        while len(infos) < last:
+            state, info = step(algo, state)
+            if state.overflow:
+                state = compiled(_grow, algo, state)(algo, state)
+                step = compiled(_step, algo, state)
+            else:
+                report(info)
+        policy = compiled(_champion, algo, state)(algo, state)
+        return policy._replace(env=algo.env, graph=policy.graph.trimmed()), state
+
+    key, start = seed_key(seed), time.perf_counter()
+    policy, state = run(algo)
     train_seconds = time.perf_counter() - start - compile_seconds
     history = jax.tree.map(lambda *values: np.stack(values), *infos)
     return Result(policy, state, history, train_seconds, compile_seconds)

@@ -1,0 +1,12 @@
+"""Actions from memory on discrete CartPole (thesis sections 4.3 and 5.3.1)."""
+
+import figures
+from study import Study
+
+import envs_jax
+import tpgjax
+
+study = Study.from_command_line(__doc__)
+algo = tpgjax.TPGMemory.preset("paper", envs_jax.make("cartpole"))
+results = [study.train(algo, seed) for seed in study.seeds()]
+figures.overview(study.out / "memory-discrete.png", results, study.test("memory", results))

@@ -1,0 +1,83 @@
+"""The settings of evolution, which every kind of TPG shares."""
+
+from typing import ClassVar
+
+from envs_jax import InputError, setting
+from envs_jax.settings import check_number, resolve
+from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.graphs.graph import LARGEST_TEAM
+from tpgjax.graphs.selection import SELECTIONS, Selection
+from tpgjax.programs.instructions import INSTRUCTION_SETS, Instruction
+from tpgjax.programs.memory import MEMORIES
+from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine
+
+_MOST_SCORES = 10**8
+
+
+class Evolution(Algorithm):
+    """An algorithm that evolves a graph of teams."""
+
+    presets: ClassVar = {
+        "paper": {
+            "generations": 20,
+            "episodes": 25,
+            "registers": 8,
+            "min_length": 8,
+            "max_length": 128,
+            "change_action": 0.6,
+            "finalists": 1,
+        }
+    }
+
+    roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
+    episodes: int = setting(32, "Episodes that a root plays for a score.", 1, 10**5, static=True)
+    skip: int = setting(2, "Generations for which a survivor keeps its score.", 0, 10**7)
+    survival: float = setting(0.3, "Share of the roots that survive and breed.", 0, 1)
+    selection: str | Selection = setting("truncation", "How roots are ranked.", choices=SELECTIONS)
+    finalists: int = setting(
+        20, "Top roots that play off for champion; 1 takes the fittest.", 1, 10**4, static=True
+    )
+    validation_episodes: int = setting(
+        256, "Fresh episodes of the play-off.", 1, 10**5, static=True
+    )
+
+    instructions: str | tuple[Instruction, ...] = setting(
+        "stable", "The instruction set.", choices=INSTRUCTION_SETS
+    )
+    registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
+    min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)
+    max_length: int = setting(32, "Most lines in a program.", 1, LONGEST_PROGRAM, static=True)
+    lasting_registers: bool = setting(False, "Registers keep their values for an episode.")
+    memory: str | tuple[float, ...] = setting(
+        "none", "Indexed memory, of 5 or 100 rows.", choices=MEMORIES
+    )
+    insert_line: float = setting(0.6, "Chance that a mutated program gains a line.", 0, 1)
+    delete_line: float = setting(0.6, "Chance that it loses a line.", 0, 1)
+    modify_line: float = setting(0.6, "Chance that one field of a line changes.", 0, 1)
+
+    max_team_size: int = setting(8, "Most learners in a team.", 2, LARGEST_TEAM, static=True)
+    add_learner: float = setting(0.7, "A child gains learners with chances p, p², p³...", 0, 1)
+    remove_learner: float = setting(0.7, "A child loses learners with chances p, p², p³...", 0, 1)
+    mutate_learner: float = setting(0.3, "Chance that each learner of a child mutates.", 0, 1)
+    change_action: float = setting(0.1, "Chance that a mutated learner draws a new action.", 0, 1)
+    atomic_action: float = setting(0.5, "Chance that a new action is atomic, not a team.", 0, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number(
+            "min_length, which cannot exceed max_length,", self.min_length, int, 1, self.max_length
+        )
+        most = _MOST_SCORES // self.roots
+        check_number(f"with {self.roots} roots, episodes", self.episodes, int, 1, most)
+        if len(set(self.env.input_names)) < self.machine.inputs:
+            raise InputError(f"{self.env.name} has two inputs of the same name")
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(
+            resolve(self.instructions, INSTRUCTION_SETS),
+            self.registers,
+            len(self.env.input_names),
+            resolve(self.memory, MEMORIES),
+            self.lasting_registers,
+        )

@@ -1,0 +1,31 @@
+"""TPG whose actions come from its memory, through a fixed linear head (thesis section 4.3)."""
+
+from typing import ClassVar
+
+from envs_jax import InputError, Space, setting
+from envs_jax.settings import check_number
+from tpgjax.algorithms.tpg import TPG
+from tpgjax.heads import actions
+from tpgjax.heads.network import NetworkHead
+from tpgjax.programs.program import MOST_REGISTERS
+
+
+class TPGMemory(TPG):
+    """TPG that acts through what it writes to memory. Actions are discrete, real or mixed."""
+
+    name = "tpg-memory"
+    presets: ClassVar = {"paper": TPG.presets["paper"] | {"generations": 100, "episodes": 5}}
+    continuous_presets: ClassVar = {"paper": {"generations": 50}}
+
+    memory: str | tuple[float, ...] = TPG.with_default("memory", "wright")
+    noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 0)
+
+    def _check_actions(self, space: Space) -> None:
+        if not self.machine.memory:
+            raise InputError("tpg-memory acts through its memory; did you mean memory = 'wright'?")
+        name = "registers, with a column of memory for each output,"
+        check_number(name, self.registers, int, actions.width(space), MOST_REGISTERS)
+
+    @property
+    def head(self) -> NetworkHead:
+        return NetworkHead.on_memory(self.machine, self.env.action_space, self.noise)

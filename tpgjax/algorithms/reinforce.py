@@ -1,0 +1,222 @@
+"""REINFORCE on the bids of a frozen TPG champion (thesis section 4.2)."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from envs_jax import InputError, setting
+from envs_jax.settings import check_number, resolve
+from tpgjax.algorithms.algorithm import Info
+from tpgjax.algorithms.evolution import Evolution
+from tpgjax.algorithms.tpg import TPG
+from tpgjax.graphs.graph import Graph
+from tpgjax.heads import actions
+from tpgjax.heads.network import BidLayout, Linear, NetworkActor, NetworkHead
+from tpgjax.heads.policy import Policy, check_inputs
+from tpgjax.loops import count_up, on_all_cores, scan_rows_on_all_cores
+from tpgjax.programs.program import Machine
+from tpgjax.rollout.episodes import Starts
+from tpgjax.rollout.reinforce import Experience, explore, policy_gradient
+from tpgjax.rollout.schedule import play
+from tpgjax.tables import take
+
+NETWORKS: dict[str, Any] = {"linear": Linear}
+OPTIMIZERS: dict[str, Any] = {"adam": optax.adam, "sgd": optax.sgd}
+_MOST_EXPERIENCE = 2**28  # floats
+
+
+class Frozen(NamedTuple):
+    """What a head needs of the policy that it is trained on."""
+
+    machine: Machine
+    graph: Graph
+    layout: BidLayout
+
+
+class ReinforceState(NamedTuple):
+    """The heads of all restarts."""
+
+    key: Array  # never advanced: each use folds in the round
+    generation: Array  # the number of rounds so far
+    params: Any  # [restarts]
+    optimizer: Any  # [restarts]
+    overflow: Array  # never set
+
+
+class TPGReinforce(Evolution):
+    """A network trained by REINFORCE on a TPG champion's bids. Actions are discrete, real or mixed.
+
+    `init`, `step` and `champion` need that champion as `base`, and a step is one round of updates.
+    Without a base, `train` first evolves one, on the discrete form of the task.
+    """
+
+    name = "tpg-reinforce"
+    presets: ClassVar = {"paper": Evolution.presets["paper"] | {"rounds": 15}}
+    continuous_presets: ClassVar = {"paper": {"rounds": 78}}
+
+    base: Policy | Frozen | None = None
+
+    restarts: int = setting(
+        10, "Heads trained; the best on validation is kept.", 1, 10**4, static=True
+    )
+    rounds: int = setting(40, "Rounds of updates that `train` runs.", 1, 10**7)
+    updates: int = setting(10, "Updates of each head in a round.", 1, 10**5)
+    batch: int = setting(32, "Episodes in an update.", 1, 1024, static=True)
+    network: str | nn.Module | Callable[[int], nn.Module] = setting(
+        "linear", "The head.", choices=NETWORKS
+    )
+    optimizer: str | optax.GradientTransformation = setting(
+        "adam", "From optax.", choices=OPTIMIZERS
+    )
+    learning_rate: float = setting(0.1, "Step size of a named optimizer.", 0)
+    spread: float = setting(30.0, "The last restart's steps are this many times smaller.", 1)
+    gamma: float = setting(0.99, "Discount of the returns that weigh an action.", 0, 1)
+    textbook: bool = setting(False, "Weigh an action by γ^t·G, with no baseline.")
+    noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 1e-6)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        actions.width(self.env.action_space)
+        if self.batch == 1 and not self.textbook:
+            raise InputError("the baseline needs a batch of at least 2; for 1, set textbook = true")
+        if isinstance(self.base, Policy):
+            check_inputs(self.base.env.input_names, self.env)
+            self.base.graph.refuse_cycles()
+            graph = self.base.graph.trimmed()
+            graph = graph._replace(learners=graph.learners._replace(action_program=None))
+            layout = BidLayout.of(graph)
+            size = self.env.max_steps * self.batch * layout.features
+            check_number("max_steps × batch × features", size, int, 1, _MOST_EXPERIENCE)
+            vars(self)["base"] = Frozen(self.base.machine, graph, layout)
+        elif not isinstance(self.base, Frozen | None):
+            raise InputError(f"base must be a policy, as from load_policy, not {self.base!r:.100}")
+        elif self.base is None and self.env.discrete() is None:
+            raise InputError(
+                f"{self.env.name} has no discrete form to evolve on, so give a base policy"
+            )
+
+    @property
+    def steps(self) -> int:
+        return self.rounds
+
+    def groundwork(self) -> TPG | None:
+        task = self.env.discrete()
+        if self.base is not None or task is None:
+            return None
+        return TPG(task, **{name: getattr(self, name) for name in TPG.settings()})
+
+    def init(self, key: Array) -> ReinforceState:
+        # Evolution has used the first keys of this seed.
+        first_key, key = jax.random.split(jax.random.fold_in(key, 2))
+        features, outputs = (
+            jnp.zeros(self._base.layout.features, jnp.float32),
+            actions.width(self.env.action_space),
+        )
+        shape = jax.eval_shape(self._module.init_with_output, key, features)[0].shape
+        if shape != (outputs,):
+            raise InputError(f"the network must return an array of shape ({outputs},), not {shape}")
+        params = jax.vmap(self._module.init, (0, None))(
+            jax.random.split(first_key, self.restarts), features
+        )
+        optimizer = jax.vmap(self._optimizer.init)(params)
+        return on_all_cores(ReinforceState(key, jnp.int32(0), params, optimizer, jnp.bool_(False)))
+
+    def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
+        actor, root = self._policy(take(state.params, 0)).actor(), self._base.graph.team_count - 1
+        assert isinstance(actor, NetworkActor)
+        round_key, _ = _keys(state)
+
+        def train_one(room: Experience, restart: Array) -> tuple[Experience, Any]:
+            restart_key = jax.random.fold_in(round_key, restart)
+
+            def update(i: Array, carry: Any) -> Any:
+                room, (params, optimizer, total, steps) = carry
+                starts = Starts.draw(self.env, jax.random.fold_in(restart_key, i), self.batch)
+                own = _with_params(actor, params)
+                played = explore(self.env, own, root, starts, room)
+                gradient = policy_gradient(own, played, self.gamma, self.textbook)
+                params, optimizer = self._ascend(params, optimizer, gradient, restart)
+                total, steps = total + played.returns.mean(), steps + jnp.float32(played.steps)
+                return played.record, (params, optimizer, total, steps)
+
+            start = *take((state.params, state.optimizer), restart), jnp.float32(0), jnp.float32(0)
+            return count_up(0, self.updates, update, (room, start))
+
+        room, count = Experience.room(self.env, actor, self.batch), jnp.int32(self.restarts)
+        params, optimizer, totals, steps = scan_rows_on_all_cores(
+            train_one, room, count, self.restarts
+        )
+        means, everyone = totals / jnp.float32(self.updates), jnp.ones(self.restarts, bool)
+        state = state._replace(generation=state.generation + 1, params=params, optimizer=optimizer)
+        return state, Info.of(means, everyone, self._base.graph, steps.sum())
+
+    def grow(self, state: ReinforceState) -> ReinforceState:
+        return state
+
+    def champion(self, state: ReinforceState) -> Policy:
+        """Return the base with the head that has the best mean on fresh episodes."""
+        policy = self._policy(take(state.params, 0))
+        actor, starts = (
+            policy.actor(),
+            Starts.draw(self.env, _keys(state)[1], self.validation_episodes),
+        )
+
+        def validate(params: Any) -> Array:
+            own = _with_params(actor, params)
+            return play(self.env, own, policy.root[None], jnp.int32(1), starts).returns.mean()
+
+        return self._policy(take(state.params, lax.map(validate, state.params).argmax()))
+
+    @property
+    def _base(self) -> Frozen:
+        if not isinstance(self.base, Frozen):
+            raise InputError(
+                "tpg-reinforce needs base=policy here; only `train` evolves one for you"
+            )
+        return self.base
+
+    @property
+    def _module(self) -> nn.Module:
+        network = resolve(self.network, NETWORKS)
+        return (
+            network
+            if isinstance(network, nn.Module)
+            else network(actions.width(self.env.action_space))
+        )
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        optimizer = resolve(self.optimizer, OPTIMIZERS)
+        return optimizer(self.learning_rate) if callable(optimizer) else optimizer
+
+    @jax.numpy_dtype_promotion("standard")  # optax relies on it
+    def _ascend(
+        self, params: Any, optimizer: Any, gradient: Any, restart: Array
+    ) -> tuple[Any, Any]:
+        change, optimizer = self._optimizer.update(
+            jax.tree.map(jnp.negative, gradient), optimizer, params
+        )
+        # The step that suits depends on the size of the bids, so the restarts try a range.
+        scale = jnp.float32(self.spread) ** -(jnp.float32(restart) / max(self.restarts - 1, 1))
+        return jax.tree.map(lambda old, step: old + scale * step, params, change), optimizer
+
+    def _policy(self, params: Any) -> Policy:
+        machine, graph, layout = self._base
+        return Policy(
+            self.env, machine, graph, NetworkHead(self._module, params, self.noise, layout)
+        )
+
+
+def _with_params(actor: Any, params: Any) -> NetworkActor:
+    return dataclasses.replace(actor, head=dataclasses.replace(actor.head, params=params))
+
+
+def _keys(state: ReinforceState) -> Array:
+    """Return the keys of a round's episodes, and of a play-off after it."""
+    return jax.random.split(jax.random.fold_in(state.key, state.generation))

@@ -1,0 +1,72 @@
+"""Indexed memory with probabilistic writes (thesis sections 2.4.4 and 4.3.1)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tpgjax.chance import derive, scramble
+from tpgjax.programs.instructions import clamp
+
+# For each row, the chance that a write reaches one of its cells.
+MEMORIES: dict[str, tuple[float, ...]] = {
+    "none": (),
+    "wright": tuple(0.7 - (0.2 * row) ** 2 for row in range(5)),
+    "smith-heywood": tuple(0.25 - (0.01 * row) ** 2 for row in [*range(49, -1, -1), *range(50)]),
+}
+
+_MULTIPLIER = 0x93D765DD  # for a 32-bit congruential generator, from Steele and Vigna's tables
+
+
+def _by_column(row: Array, columns: Sequence[Array]) -> Array:
+    """Overwrite a row in place. XLA would not vectorise a concatenation."""
+    for k, column in enumerate(columns):
+        row = lax.dynamic_update_slice(row, column, (k * len(column),))
+    return row
+
+
+class Memory(NamedTuple):
+    """The memory of each lane.
+
+    Columns and lanes share one axis, which is long enough to vectorise even with few lanes.
+    """
+
+    cells: Array  # float32[rows, columns × lanes]
+    dice: Array  # uint32[columns × lanes]: seeds of the next coins; 0, which never hits, if masked
+    parked: Array  # uint32[columns × lanes]: the seeds of the masked lanes, and 0 in the others
+    staged: Array  # float32[columns × lanes]: scratch space for the registers of a write
+
+    @staticmethod
+    def empty(rows: int, columns: int, lanes: int) -> "Memory":
+        words, row = jnp.zeros(columns * lanes, jnp.uint32), jnp.zeros(columns * lanes, jnp.float32)
+        return Memory(jnp.zeros((rows, columns * lanes), jnp.float32), words, words, row)
+
+    def seeded(self, words: Array) -> "Memory":
+        """Start the coins of a step from one random word for each lane."""
+        seeds = [derive(words, jnp.uint32(k)) | 1 for k in range(len(self.dice) // len(words))]
+        return self._replace(dice=_by_column(self.dice, seeds), parked=jnp.zeros_like(self.parked))
+
+    def masked(self, active: Array) -> "Memory":
+        """Let only the active lanes write. The others do not even use up coins."""
+        seeds = (self.dice | self.parked).reshape(-1, len(active))
+        dice = jnp.where(active[None], seeds, 0)
+        return self._replace(dice=dice.ravel(), parked=(seeds ^ dice).ravel())
+
+    def read(self, cell: Array, lanes: int) -> Array:
+        """Algorithm 14: return one cell, counted row by row."""
+        columns = len(self.dice) // lanes
+        return lax.dynamic_slice(self.cells, (cell // columns, cell % columns * lanes), (1, lanes))[
+            0
+        ]
+
+    def write(self, chances: Sequence[float], registers: Sequence[Array]) -> "Memory":
+        """Algorithm 13: copy register k to column k of each row, with a coin for each cell."""
+        staged = _by_column(self.staged, [clamp(register) for register in registers])
+        # The rows take successive outputs of a congruential generator, each one product away.
+        jumps = np.array([pow(_MULTIPLIER, r + 1, 2**32) for r in range(len(chances))], np.uint32)
+        bars = np.array([(1 - chance) * (2**32 - 1) for chance in chances]).astype(np.uint32)
+        hits = self.dice[None] * jumps[:, None] > bars[:, None]
+        cells = jnp.where(hits, staged[None], self.cells)
+        return Memory(cells, scramble(self.dice), self.parked, staged)  # 0 scrambles to 0

@@ -1,0 +1,105 @@
+"""A lowered program as formulas over named inputs, to four digits."""
+
+import collections
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tpgjax.programs.instructions import Instruction
+from tpgjax.programs.program import Machine
+from tpgjax.programs.tape import Entry, Node, Value
+
+# Named things with their factors. The constant term is named "".
+Sum = dict[str, float]
+_LONGEST_INLINE = 60
+
+
+class Formulas(NamedTuple):
+    outputs: list[str]
+    statements: list[str]  # in order: named parts, reads, writes, and the registers' next values
+
+
+def sum_text(total: Sum) -> str:
+    """Write out a sum, with its constant last."""
+    parts = []
+    for name, factor in sorted(total.items(), key=lambda term: not term[0]):
+        size = f"{abs(factor):.4g}"
+        if factor:
+            term = size if not name else name if abs(factor) == 1 else f"{size}*{name}"
+            parts.append(f"{'-' if factor < 0 else '+'} {term}")
+    return re.sub(r"^\+ |(?<=^-) ", "", " ".join(parts)) or "0"
+
+
+def _bare(total: Sum) -> str:
+    """Write out a sum, without brackets around the whole."""
+    text = sum_text(total)
+    return text[1:-1] if text in total and text.startswith("(") else text
+
+
+def _enclosed(text: str) -> str:
+    """Put brackets around text, unless it is a name, a number or a call."""
+    outer, found = text, 1
+    while found:
+        outer, found = re.subn(r"\([^()]*\)", "", outer)
+    return text if re.fullmatch(r"[\w.]*", outer) else f"({text})"
+
+
+def _apply(instruction: Instruction, **arguments: str) -> str:
+    def fill(match: re.Match[str]) -> str:
+        before, after = match.string[: match.start()], match.string[match.end() :]
+        stands_alone = before.endswith(("(", ", ")) and after.startswith((")", ","))
+        return arguments[match[1]] if stands_alone else _enclosed(arguments[match[1]])
+
+    return re.sub(r"\{(\w)\}", fill, instruction.formula)
+
+
+def _terms(value: Value) -> list[tuple[int, float]]:
+    return [(int(i), float(s)) for i, s in zip(value.slot, value.scale, strict=True) if s]
+
+
+def formulas(
+    machine: Machine, inputs: Sequence[str], nodes: Sequence[Node], entry: Entry
+) -> Formulas:
+    """Write out one program. A part that is long, or used twice, gets a name."""
+    arguments = [value for node in nodes for value in (node.a, node.b, *node.registers)]
+    uses = collections.Counter(
+        slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in _terms(value)
+    )
+    sums: dict[int, Sum] = {machine.inputs + r: {f"r{r}": 1} for r in range(machine.registers)}
+    statements: list[str] = []
+    names = (f"t{i}" for i in range(1, len(nodes) + 1))
+
+    def expand(*weighted: tuple[float, Value]) -> Sum:
+        total: Sum = collections.defaultdict(float)
+        for weight, value in weighted:
+            total[""] += weight * float(value.offset)
+            for slot, scale in _terms(value):
+                for name, factor in (sums.get(slot) or {_enclosed(inputs[slot]): 1}).items():
+                    total[name] += weight * scale * factor
+        return total
+
+    def text(value: Value) -> str:
+        return _bare(expand((1, value)))
+
+    for node in nodes:
+        instruction = machine.instructions[node.op]
+        if instruction.writes_memory:
+            statements.append(_apply(instruction, a=", ".join(map(text, node.registers))))
+            continue
+        if reads_memory := "m" in instruction.reads:
+            total = {"m[{}, {}]".format(*divmod(node.cell, machine.registers)): 1.0}
+        elif form := machine.linear_form(instruction):
+            total = expand((form[0], node.a), (form[1], node.b))
+            total[""] += form[2] * float(node.constant)
+        else:
+            constant = sum_text({"": float(node.constant)})
+            total = {_enclosed(_apply(instruction, a=text(node.a), b=text(node.b), k=constant)): 1}
+        # A read must stay in its place among the writes.
+        if reads_memory or uses[int(node.slot)] > 1 or len(sum_text(total)) > _LONGEST_INLINE:
+            name = next(names)
+            statements.append(f"{name} = {_bare(total)}")
+            total = {name: 1}
+        sums[int(node.slot)] = total
+    read = [r for r in range(len(entry.carried)) if uses[machine.inputs + r]]
+    statements += [f"next r{r} = {text(entry.carried[r])}" for r in read]
+    return Formulas([text(value) for value in entry.outputs], statements)
