@@ -29,5 +29,5 @@ variants = {
     "plain TPG": {},
 }
 for name, settings in list(variants.items())[: 1 if study.quick else None]:
-    algo = tpgjax.TPG(BlindCartPole(), generations=200, episodes=6, **settings)
+    algo = tpgjax.TPG(BlindCartPole(), generations=150, **settings)
     study.test(name, [study.train(algo, seed) for seed in study.seeds(10)])

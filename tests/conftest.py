@@ -30,8 +30,11 @@ def evolved(request, cartpole):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Child processes share compiled code with each other, but not with the user."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    """The processes of one test run share compiled code with each other, but not with the user."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "cache")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    jax.config.update("jax_compilation_cache_dir", folder)
 
 
 @pytest.fixture

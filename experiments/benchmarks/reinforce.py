@@ -26,14 +26,15 @@ def compare(algo: tpgjax.TPGReinforce, base: tpgjax.Policy, episodes: int) -> tu
 
 
 quick = read_options(__doc__).quick
-seeds, repeats, rounds, episodes = (1, 1, 1, 64) if quick else (10, 3, 15, 10_000)
+seeds, repeats, episodes = (1, 1, 64) if quick else (10, 3, 10_000)
 pin(1)
 evolution = tpgjax.TPG.preset("paper", envs_jax.make("cartpole"))
 bases = [tpgjax.train(evolution, 2 if quick else 20, seed).policy for seed in range(seeds)]
 for name in ["cartpole"] if quick else ["cartpole", "cartpole-continuous"]:
     rows = []
     for base in bases:
-        algo = tpgjax.TPGReinforce.preset("paper", envs_jax.make(name), base=base, rounds=rounds)
+        algo = tpgjax.TPGReinforce.preset("paper", envs_jax.make(name), base=base)
+        algo = algo.replace(rounds=1) if quick else algo
         rows.append(
             map(median, zip(*(compare(algo, base, episodes) for _ in range(repeats)), strict=True))
         )

@@ -106,7 +106,9 @@ def test_the_gradient_is_the_one_derived_by_hand(base, textbook):
 
 
 def test_finds_the_optimum_of_a_mixed_task(base):
-    algo = TPGReinforce(Console(), base, restarts=2, rounds=30, noise=0.02, learning_rate=0.02)
+    algo = TPGReinforce(
+        Console(), base, restarts=2, rounds=30, noise=0.02, learning_rate=0.05, spread=5
+    )
     policy = tpgjax.train(algo).policy
     kernel, bias = (np.asarray(policy.head.params["params"][name]) for name in ("kernel", "bias"))
     np.testing.assert_allclose([kernel[1, 0], bias[0]], [0.1, 0], atol=0.02)
@@ -116,7 +118,7 @@ def test_finds_the_optimum_of_a_mixed_task(base):
 def test_another_module_and_optimizer(base, tmp_path):
     module = nn.Sequential([nn.Dense(8), nn.tanh, nn.Dense(1)])
     algo = TPGReinforce(
-        Guess(), base, network=module, optimizer=optax.rmsprop(0.02), restarts=2, rounds=5
+        Guess(), base, network=module, optimizer=optax.rmsprop(0.02), restarts=2, rounds=10
     )
     policy = tpgjax.train(algo).policy
     tpgjax.save_policy(policy, tmp_path / "mlp.json")

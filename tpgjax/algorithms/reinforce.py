@@ -57,8 +57,8 @@ class TPGReinforce(Evolution):
     """
 
     name = "tpg-reinforce"
-    presets: ClassVar = {"paper": Evolution.presets["paper"] | {"rounds": 15}}
-    continuous_presets: ClassVar = {"paper": {"rounds": 78}}
+    presets: ClassVar = {"paper": Evolution.presets["paper"] | {"rounds": 13}}
+    continuous_presets: ClassVar = {"paper": {"rounds": 65}}
 
     base: Policy | Frozen | None = None
 
@@ -66,15 +66,15 @@ class TPGReinforce(Evolution):
         10, "Heads trained; the best on validation is kept.", 1, 10**4, static=True
     )
     rounds: int = setting(40, "Rounds of updates that `train` runs.", 1, 10**7)
-    updates: int = setting(10, "Updates of each head in a round.", 1, 10**5)
-    batch: int = setting(32, "Episodes in an update.", 1, 1024, static=True)
+    updates: int = setting(6, "Updates of each head in a round.", 1, 10**5)
+    batch: int = setting(64, "Episodes in an update.", 1, 1024, static=True)
     network: str | nn.Module | Callable[[int], nn.Module] = setting(
         "linear", "The head.", choices=NETWORKS
     )
     optimizer: str | optax.GradientTransformation = setting(
         "adam", "From optax.", choices=OPTIMIZERS
     )
-    learning_rate: float = setting(0.1, "Step size of a named optimizer.", 0)
+    learning_rate: float = setting(0.6, "Step size of a named optimizer.", 0)
     spread: float = setting(30.0, "The last restart's steps are this many times smaller.", 1)
     gamma: float = setting(0.99, "Discount of the returns that weigh an action.", 0, 1)
     textbook: bool = setting(False, "Weigh an action by γ^t·G, with no baseline.")
