@@ -31,7 +31,8 @@ for axes, name in zip(figure.subplots(1, 2), ["canonical", "stable"], strict=Tru
     study.test(name, results, episodes=10)
     bids = np.concatenate([bids_in_test(result.policy) for result in results])
     print(
-        f"  bids from {bids.min():.3g} to {bids.max():.3g}; {np.mean(abs(bids) > 20):.2%} beyond ±20"
+        f"  bids from {bids.min():.3g} to {bids.max():.3g}; "
+        f"{np.mean(abs(bids) > 20):.2%} beyond ±20"
     )
     axes.hist(bids, 50, log=True)
     axes.set(title=f"The {name} set", xlabel="bid", ylabel="count")

@@ -1,4 +1,4 @@
-"""Whole episodes of random graphs against the oracle, with every kind of head and of remembering."""
+"""Whole episodes of random graphs against the oracle, with each head and way of remembering."""
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +42,8 @@ def world(request):
         roots=40,
         instructions=EXACT,
         registers=5,
-        max_length=10,
+        min_length=14,
+        max_length=18,
         change_action=1,
         mutate_learner=0.8,
         **request.param,

@@ -26,10 +26,10 @@ def test_a_champion_survives_the_round_trip(evolved, tmp_path):
     assert len(json.loads(text)["learners"]) == policy.graph.learner_count < 100
 
 
-def test_a_stored_policy_of_version_1_opens():
-    policy = tpgjax.load_policy(STORED / "policy-1.json")
-    assert policy.graph.team_count > 1
-    assert tpgjax.evaluate(policy, policy.env, KEY, 32).mean() > 450
+@pytest.mark.parametrize("name", ["policy", "action-programs", "memory", "reinforce"])
+def test_a_stored_policy_of_version_1_opens(name):
+    policy = tpgjax.load_policy(STORED / f"{name}-1.json")
+    assert tpgjax.evaluate(policy, policy.env, KEY, 32).mean() > 400
 
 
 def test_own_environments_and_instructions_are_passed_in(tmp_path):

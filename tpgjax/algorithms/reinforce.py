@@ -128,6 +128,8 @@ class TPGReinforce(Evolution):
         return on_all_cores(ReinforceState(key, jnp.int32(0), params, optimizer, jnp.bool_(False)))
 
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
+        # As constants, the settings and physics would round differently from traced ones.
+        self = lax.optimization_barrier(self)
         actor, root = self._policy(take(state.params, 0)).actor(), self._base.graph.team_count - 1
         assert isinstance(actor, NetworkActor)
         round_key, _ = _keys(state)
