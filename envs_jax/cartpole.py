@@ -81,7 +81,8 @@ class ContinuousCartPole(CartPole):
 
     def discrete(self) -> CartPole:
         """Return CartPole with these physics and pushes a fifth as strong, as in the thesis."""
-        return CartPole(**self.values()).replace(force=self.force / 5)
+        physics = {name: getattr(self, name) for name in CartPole.settings()}
+        return CartPole(**physics).replace(force=self.force / 5)
 
     def _push(self, action: Array) -> Array:
         return self.force * jnp.clip(jnp.reshape(action, ()), -1, 1)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from jax import Array
 
-from envs_jax.settings import Configurable
+from envs_jax.settings import Configurable, InputError
 from envs_jax.spaces import Box, Discrete, Space
 
 
@@ -34,6 +34,12 @@ class Environment(Configurable, abc.ABC):
 
         @property
         def max_steps(self) -> int: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for required in "name", "input_names", "action_space", "max_steps":
+            if not hasattr(self, required):
+                raise InputError(f"the environment {type(self).__name__} must declare {required}")
 
     @property
     def observation_space(self) -> Box:

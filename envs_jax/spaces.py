@@ -4,6 +4,8 @@ import dataclasses
 
 import jax
 
+from envs_jax.settings import InputError
+
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Box:
 
     low: tuple[float, ...]
     high: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        bounds = self.low, self.high
+        if not all(isinstance(bound, tuple) for bound in bounds) or len(self.low) != len(self.high):
+            raise InputError("a Box takes two tuples of one length, as in Box((-1.0,), (1.0,))")
 
 
 @jax.tree_util.register_static

@@ -63,6 +63,11 @@ def length(table: Any) -> int:
     return len(jax.tree.leaves(table)[0])
 
 
+def roomy(rows: int, least: int) -> int:
+    """Round a size up to a power of two, so that many policies share compiled code."""
+    return max(least, 2 ** (rows - 1).bit_length())
+
+
 def resize(table: T, rows: int) -> T:
     """Return the table cut, or padded with zeros, to that many rows."""
 

@@ -149,7 +149,9 @@ def test_mistakes_are_named(base, cartpole):
         (lambda: TPGReinforce(Console()), "no discrete form to evolve on, so give a base"),
         (lambda: TPGReinforce(Guess()).init(KEY), "needs base=policy"),
         (lambda: TPGReinforce(cartpole, base), "takes the inputs"),
-        (lambda: TPGReinforce(Guess(), "policy.json"), "base must be a policy"),
+        (lambda: TPGReinforce(Guess(), "policy.json"), "expected a policy"),
+        (lambda: TPGReinforce(Guess(), base).replace(env=cartpole), "takes the inputs"),
+        (lambda: TPGReinforce(cartpole.replace(max_steps=10**6)), "max_steps × batch × features"),
         (lambda: TPGReinforce(Guess(), base, batch=1), "set textbook = true"),
         (
             lambda: TPGReinforce(Guess(), base, network=nn.Dense(3)).init(KEY),

@@ -59,6 +59,11 @@ def test_a_run_is_never_overwritten(tpgjax_command):
     assert Path("runs/cartpole-1/metrics.csv").read_text() == before
 
 
+def test_a_dangling_link_for_runs_is_named(tpgjax_command):
+    Path("runs").symlink_to("gone")
+    assert "runs: File exists" in tpgjax_command("train cartpole", 2).err
+
+
 def test_reinforce_in_one_go_or_from_a_saved_policy(tpgjax_command):
     head = "train cartpole-continuous --algorithm tpg-reinforce --set rounds=2 --generations 3"
     tpgjax_command(f"{head} --out both")

@@ -1,4 +1,5 @@
 import ctypes
+import dataclasses
 import itertools
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
-from tpgjax import CANONICAL, STABLE, InputError, Machine
+from tpgjax import CANONICAL, READ, STABLE, InputError, Instruction, Machine
 
 INSTRUCTIONS = list(dict.fromkeys(CANONICAL + STABLE))
 A, B = np.float32(list(itertools.product([-2.5, -1, 0, 0.3, 1, 7], repeat=2))).T
@@ -50,8 +51,19 @@ def test_c_forms(tmp_path):
 
 @pytest.mark.parametrize(
     ("instructions", "message"),
-    [((), "number of instructions"), (STABLE * 2, "same name"), (("add",), "tuple of Instruction")],
+    [
+        ((), "number of instructions"),
+        (STABLE * 2, "same name"),
+        (("add",), "tuple of Instruction"),
+        ((READ,), "needs a memory"),
+        ((dataclasses.replace(STABLE[0], function=max),), "give yours another name"),
+    ],
 )
 def test_bad_sets_are_refused(instructions, message):
     with pytest.raises(InputError, match=message):
         Machine(instructions, 4, 4)
+
+
+def test_an_argument_that_is_used_must_be_declared():
+    with pytest.raises(InputError, match="scale uses k, so its `reads` must"):
+        Instruction("scale", lambda a, b, k: k * b, "{k}*{b}", "k * b")

@@ -114,3 +114,20 @@ def test_mistakes_are_named(tmp_path, cartpole):
         policy.agent()(np.zeros((1, 4)))
     with pytest.raises(envs_jax.InputError, match="input 2 of the observation is not finite"):
         policy.agent()([0, 0, np.nan, 0])
+
+
+def test_misdeclared_environments_and_misplaced_arguments_are_named(tmp_path, cartpole):
+    policy = load_content(tmp_path, policy_content())
+    misnamed = type("Misnamed", (envs_jax.CartPole,), {"input_names": ("position", "angle")})
+    nameless = type("Nameless", (envs_jax.Environment,), {"reset": None, "step": None})
+    for mistake, message in [
+        (lambda: tpgjax.Starts.draw(misnamed(), KEY, 1), "names 2 inputs, but observes the shape"),
+        (nameless, "Nameless must declare name"),
+        (lambda: envs_jax.Box(-1.0, 1.0), "two tuples"),
+        (lambda: tpgjax.evaluate(policy, cartpole, 0), "key must come from jax.random.key"),
+        (lambda: tpgjax.evaluate((policy,), cartpole, KEY), "expected a policy"),
+        (lambda: policy.agent()((np.zeros(4), {})), "an observation is an array"),
+        (lambda: tpgjax.TPG.preset("paper", "cartpole"), "envs_jax.make"),
+    ]:
+        with pytest.raises(envs_jax.InputError, match=message):
+            mistake()

@@ -138,3 +138,11 @@ def test_a_failed_save_leaves_nothing_behind(tmp_path):
     with pytest.raises(InputError, match="folder: Is a directory"):
         tpgjax.save_policy(policy, tmp_path / "folder")
     assert {path.name for path in tmp_path.iterdir()} == {"policy.json", "folder"}
+
+
+def test_an_action_program_may_be_longer_than_every_bid(tmp_path):
+    lines = ["cos r1 $angle", *["cos r1 r1"] * 40, "cos r2 $spin", "add r0 r1", "subtract r0 r2"]
+    content = policy_content([[0]], [{"program": [], "action_program": lines}])
+    agent = load_content(tmp_path, content | {"head": "action-programs"}).agent()
+    # Repeated cosines settle at 0.739.
+    assert [agent([0, 0, 0, spin]) for spin in (0.7, 0.8)] == [0, 1]

@@ -55,7 +55,7 @@ class Algorithm(Configurable, abc.ABC):
     def preset(cls, name: str, env: Environment, /, **settings: Any) -> Self:
         """Return the algorithm with a named group of settings, and then these."""
         preset = look_up("preset", name, cls.presets)
-        if not isinstance(env.action_space, Discrete):
+        if isinstance(env, Environment) and not isinstance(env.action_space, Discrete):
             preset = preset | cls.continuous_presets.get(name, {})
         return cls(env, **preset | settings)
 

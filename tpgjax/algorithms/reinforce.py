@@ -15,12 +15,12 @@ from envs_jax.settings import check_number, resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.tpg import TPG
-from tpgjax.graphs.graph import Graph
 from tpgjax.heads import actions
-from tpgjax.heads.network import BidLayout, Linear, NetworkActor, NetworkHead
-from tpgjax.heads.policy import Policy, check_inputs
+from tpgjax.heads.action_programs import ActionProgramHead
+from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.network import FEWEST_FEATURES, BidLayout, Linear, NetworkActor, NetworkHead
+from tpgjax.heads.policy import Policy, check_inputs, check_policy
 from tpgjax.loops import count_up, on_all_cores, scan_rows_on_all_cores
-from tpgjax.programs.program import Machine
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.reinforce import Experience, explore, policy_gradient
 from tpgjax.rollout.schedule import play
@@ -32,11 +32,21 @@ _MOST_EXPERIENCE = 2**28  # floats
 
 
 class Frozen(NamedTuple):
-    """What a head needs of the policy that it is trained on."""
+    """The policy that a head is trained on, with the order of its bids."""
 
-    machine: Machine
-    graph: Graph
+    policy: Policy
     layout: BidLayout
+
+    @staticmethod
+    def of(policy: Policy) -> "Frozen":
+        check_policy(policy)
+        if isinstance(policy.head, ActionProgramHead) and policy.machine.memory:
+            raise InputError(
+                "a base cannot have both memory and action programs, which write to it"
+            )
+        graph = policy.graph.trimmed()
+        graph = graph._replace(learners=graph.learners._replace(action_program=None))
+        return Frozen(policy._replace(graph=graph, head=AtomicHead()), BidLayout.of(graph))
 
 
 class ReinforceState(NamedTuple):
@@ -85,29 +95,22 @@ class TPGReinforce(Evolution):
         actions.width(self.env.action_space)
         if self.batch == 1 and not self.textbook:
             raise InputError("the baseline needs a batch of at least 2; for 1, set textbook = true")
-        if isinstance(self.base, Policy):
-            check_inputs(self.base.env.input_names, self.env)
-            self.base.graph.refuse_cycles()
-            graph = self.base.graph.trimmed()
-            graph = graph._replace(learners=graph.learners._replace(action_program=None))
-            layout = BidLayout.of(graph)
-            size = self.env.max_steps * self.batch * layout.features
-            check_number("max_steps × batch × features", size, int, 1, _MOST_EXPERIENCE)
-            vars(self)["base"] = Frozen(self.base.machine, graph, layout)
-        elif not isinstance(self.base, Frozen | None):
-            raise InputError(f"base must be a policy, as from load_policy, not {self.base!r:.100}")
-        elif self.base is None and self.env.discrete() is None:
-            raise InputError(
-                f"{self.env.name} has no discrete form to evolve on, so give a base policy"
-            )
+        if self.base is not None and not isinstance(self.base, Frozen):
+            vars(self)["base"] = Frozen.of(self.base)
+        task = self.env.discrete() if self.base is None else self._base.policy.env
+        if task is None:
+            raise InputError(f"{self.env.name} has no discrete form to evolve on, so give a base")
+        check_inputs(task.input_names, self.env)
+        features = FEWEST_FEATURES if self.base is None else self._base.layout.features
+        size = self.env.max_steps * self.batch * features
+        check_number("max_steps × batch × features", size, int, 1, _MOST_EXPERIENCE)
 
     @property
     def steps(self) -> int:
         return self.rounds
 
     def groundwork(self) -> TPG | None:
-        task = self.env.discrete()
-        if self.base is not None or task is None:
+        if self.base is not None or (task := self.env.discrete()) is None:
             return None
         return TPG(task, **{name: getattr(self, name) for name in TPG.settings()})
 
@@ -130,7 +133,7 @@ class TPGReinforce(Evolution):
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
         # As constants, the settings and physics would round differently from traced ones.
         self = lax.optimization_barrier(self)
-        actor, root = self._policy(take(state.params, 0)).actor(), self._base.graph.team_count - 1
+        actor, root = self._policy(take(state.params, 0)).actor(), self._base.policy.root
         assert isinstance(actor, NetworkActor)
         round_key, _ = _keys(state)
 
@@ -156,7 +159,7 @@ class TPGReinforce(Evolution):
         )
         means, everyone = totals / jnp.float32(self.updates), jnp.ones(self.restarts, bool)
         state = state._replace(generation=state.generation + 1, params=params, optimizer=optimizer)
-        return state, Info.of(means, everyone, self._base.graph, steps.sum())
+        return state, Info.of(means, everyone, self._base.policy.graph, steps.sum())
 
     def grow(self, state: ReinforceState) -> ReinforceState:
         return state
@@ -209,10 +212,8 @@ class TPGReinforce(Evolution):
         return jax.tree.map(lambda old, step: old + scale * step, params, change), optimizer
 
     def _policy(self, params: Any) -> Policy:
-        machine, graph, layout = self._base
-        return Policy(
-            self.env, machine, graph, NetworkHead(self._module, params, self.noise, layout)
-        )
+        head = NetworkHead(self._module, params, self.noise, self._base.layout)
+        return self._base.policy._replace(env=self.env, head=head)
 
 
 def _with_params(actor: Any, params: Any) -> NetworkActor:

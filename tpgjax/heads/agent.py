@@ -36,7 +36,10 @@ class Agent:
         self._carry = self._actor.start(1)
 
     def __call__(self, observation: ArrayLike) -> Any:
-        obs = np.asarray(observation, np.float32)
+        try:
+            obs = np.asarray(observation, np.float32)
+        except (TypeError, ValueError):
+            raise InputError(f"an observation is an array, not {observation!r:.100}") from None
         if obs.shape != (self._inputs,):
             raise InputError(
                 f"the policy takes {self._inputs} inputs, not an array of shape {obs.shape}"

@@ -17,9 +17,10 @@ from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor
 from tpgjax.loops import count_up
 from tpgjax.programs.program import Machine
-from tpgjax.tables import take
+from tpgjax.tables import roomy, take
 
 FEATURE_LIMIT = 20.0
+FEWEST_FEATURES = 8
 
 
 class Linear(nn.Module):
@@ -54,8 +55,7 @@ class BidLayout:
             if team != ATOMIC and offsets[team] < 0:
                 offsets[team], used = used, used + int(teams.size[team])
                 queue.extend(pointers[teams.members[team, : teams.size[team]]])
-        # A power of two, so that many policies share compiled code.
-        return BidLayout(jax.device_put(offsets), max(8, 2 ** (used - 1).bit_length()))
+        return BidLayout(jax.device_put(offsets), roomy(used, FEWEST_FEATURES))
 
 
 @jax.tree_util.register_dataclass
@@ -79,6 +79,10 @@ class NetworkHead:
         kernel = np.float32(0.1) * (owner[:, None] == np.arange(outputs))
         params = {"params": {"kernel": kernel, "bias": np.zeros(outputs, np.float32)}}
         return NetworkHead(Linear(outputs), params, noise)
+
+    def features(self, machine: Machine) -> int:
+        """Return how many features the module takes."""
+        return machine.cells if self.layout is None else self.layout.features
 
     def outputs(self, features: Array, lanes: int) -> list[Array]:
         """Apply the module to float32[features × lanes]."""

@@ -35,6 +35,13 @@ class Policy(NamedTuple):
         return Agent(self.actor(), self.root, self.machine.inputs, seed)
 
 
+def check_policy(policy: Policy) -> None:
+    """Refuse what is no policy, and a graph that could have a cycle."""
+    if not isinstance(policy, Policy):
+        raise InputError(f"expected a policy, such as result.policy, not a {type(policy).__name__}")
+    policy.graph.refuse_cycles()
+
+
 def check_inputs(inputs: Sequence[str], env: Environment) -> None:
     """Refuse an environment whose inputs are not those of a policy."""
     if tuple(env.input_names) != tuple(inputs):

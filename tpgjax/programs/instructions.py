@@ -34,6 +34,11 @@ class Instruction:
     def __post_init__(self) -> None:
         if not self.name.isidentifier():
             raise InputError(f"an instruction's name must be one word, not {self.name!r}")
+        given = self.reads.replace("m", "b") + "a" * self.writes_memory
+        if unread := [
+            name for name in "abk" if f"{{{name}}}" in self.formula and name not in given
+        ]:
+            raise InputError(f"{self.name} uses {unread[0]}, so its `reads` must have that letter")
 
 
 def clamp(value: Array) -> Array:
@@ -98,3 +103,4 @@ STABLE = ADD, SUBTRACT, DOUBLE, HALVE, COSINE, CONDITIONAL
 CANONICAL = ADD, SUBTRACT, MULTIPLY, DIVIDE, COSINE, LOGARITHM, EXPONENTIAL, CONDITIONAL
 
 INSTRUCTION_SETS = {"stable": STABLE, "canonical": CANONICAL}
+BUILT_IN = {each.name: each for each in (*STABLE, *CANONICAL, READ, WRITE)}

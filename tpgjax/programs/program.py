@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from envs_jax.settings import InputError, check_number
-from tpgjax.programs.instructions import READ, WRITE, Instruction
+from tpgjax.programs.instructions import BUILT_IN, READ, WRITE, Instruction
 from tpgjax.tables import take
 
 MOST_INPUTS = 2**16
@@ -44,6 +44,12 @@ class Machine:
             vars(self)["instructions"] = (*self.arithmetic, READ, WRITE)
         if not all(isinstance(each, Instruction) for each in self.instructions):
             raise InputError("instructions must be the name of a set, or a tuple of Instruction")
+        for each in self.instructions:
+            # A policy file holds only names, so it would load as the built-in one.
+            if BUILT_IN.get(each.name, each) != each:
+                raise InputError(f"{each.name} is a built-in instruction; give yours another name")
+            if (each.writes_memory or "m" in each.reads) and not self.memory:
+                raise InputError(f"{each.name} needs a memory; did you mean memory = 'wright'?")
         check_number("the number of instructions", len(self.instructions), int, 1, 256)
         check_number("registers", self.registers, int, 1, MOST_REGISTERS)
         check_number("the number of inputs", self.inputs, int, 1, MOST_INPUTS)

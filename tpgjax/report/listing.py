@@ -11,8 +11,8 @@ from tpgjax.graphs.graph import ATOMIC
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead, lower_actions
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import Linear, NetworkHead
-from tpgjax.heads.policy import Policy
+from tpgjax.heads.network import FEATURE_LIMIT, Linear, NetworkHead
+from tpgjax.heads.policy import Policy, check_policy
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.tape import Entry, Node, Tape
 from tpgjax.report.formulas import Formulas, formulas, sum_text
@@ -43,7 +43,10 @@ def _feature_names(policy: Policy, head: NetworkHead) -> list[str]:
             f"m[{i}, {j}]"
             for i, j in np.ndindex(len(policy.machine.memory), policy.machine.registers)
         ]
-    return [f"bid{i}" for i in range(policy.graph.teams.size[head.layout.offsets >= 0].sum())]
+    return [
+        f"bid{i}"
+        for i in range(policy.graph.teams.size[np.flatnonzero(head.layout.offsets >= 0)].sum())
+    ]
 
 
 def _explain(policy: Policy) -> list[str]:
@@ -54,7 +57,8 @@ def _explain(policy: Policy) -> list[str]:
     names, lines = [f"y{i}" for i in range(actions.width(space))], []
     if isinstance(head, NetworkHead):
         source = "memory" if head.layout is None else "numbered bids (0 if not visited)"
-        lines.append(f"A {type(head.module).__name__} network reads the {source}, clipped to ±20.")
+        module = type(head.module).__name__
+        lines.append(f"A {module} network reads the {source}, clipped to ±{FEATURE_LIMIT:g}.")
         if isinstance(head.module, Linear):
             params = head.params["params"]
             for name, weights, bias in zip(names, params["kernel"].T, params["bias"], strict=True):
@@ -77,6 +81,7 @@ def _explain(policy: Policy) -> list[str]:
 
 def listing(policy: Policy) -> str:
     """Return a policy's teams, root first, with their programs as formulas to four digits."""
+    check_policy(policy)
     policy = policy._replace(graph=policy.graph.trimmed())
     bids, acts = _programs(policy, policy.actor().graph.tape), None
     if isinstance(policy.head, ActionProgramHead):

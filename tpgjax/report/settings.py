@@ -9,6 +9,8 @@ from envs_jax.settings import Configurable
 def settings_table(owner: type[Configurable], only: Container[str] | None = None) -> str:
     """Return each setting with its default, its value in each preset, its range and its meaning."""
     presets = getattr(owner, "presets", {})
+    for preset, changes in getattr(owner, "continuous_presets", {}).items():
+        presets = presets | {f"{preset}, real actions": presets[preset] | changes}
     prefix = "env." if issubclass(owner, Environment) else ""
     rows = [["Setting", "Default", *presets, "Range", "Meaning"]]
     for name, declared in owner.settings().items():

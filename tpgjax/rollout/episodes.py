@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from envs_jax import Environment, Step
+from envs_jax import Environment, InputError, Step
 from tpgjax.chance import derive
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor
@@ -30,7 +31,10 @@ class Starts(NamedTuple):
             reset_key, play_key = jax.random.split(jax.random.fold_in(key, episode))
             return Starts(play_key, *env.reset(reset_key))
 
-        return jax.vmap(start)(jnp.arange(episodes))
+        starts = jax.vmap(start)(jnp.arange(episodes))
+        if (shape := starts.obs.shape[1:]) != (inputs := len(env.input_names),):
+            raise InputError(f"{env.name} names {inputs} inputs, but observes the shape {shape}")
+        return starts
 
 
 class Moment(NamedTuple):
@@ -92,6 +96,7 @@ def play_lanes(
         action, carry = act() if env_fits else as_kernel(act)
         keys = jax.vmap(jax.random.fold_in, (0, None))(starts.keys, lanes.time)
         states, step = step_lanes(keys, lanes.states, action)
+        chex.assert_equal_shape([step.obs, lanes.obs], custom_message="reset and step must agree")
         reward = jnp.float32(step.reward)
         finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(reward)
         returns = jnp.where(finite, lanes.returns + lanes.weight * reward, -jnp.inf)

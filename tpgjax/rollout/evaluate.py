@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_jax import Environment
+from envs_jax import Environment, InputError
 from envs_jax.settings import check_number
 from tpgjax.heads import actions
-from tpgjax.heads.policy import Policy, check_fit
+from tpgjax.heads.policy import Policy, check_fit, check_policy
 from tpgjax.kernel import as_kernel
 from tpgjax.rollout.episodes import Moment, Starts, play_lanes
 from tpgjax.rollout.schedule import play
@@ -25,7 +25,7 @@ def evaluate(policy: Policy, env: Environment, key: Array, episodes: int = 1000)
     The environment's physics may differ from those of training. Rewards are discounted as the
     environment declares. An episode that stops being finite returns −∞.
     """
-    return _evaluate(policy, env, key, _checked(policy, env, episodes))
+    return _evaluate(policy, env, key, _checked(policy, env, key, episodes))
 
 
 class Trace(NamedTuple):
@@ -39,12 +39,14 @@ class Trace(NamedTuple):
 
 def trace(policy: Policy, env: Environment, key: Array, episodes: int = 1) -> Trace:
     """Return every step of the episodes that `evaluate` would play."""
-    return _trace(policy, env, key, _checked(policy, env, episodes))
+    return _trace(policy, env, key, _checked(policy, env, key, episodes))
 
 
-def _checked(policy: Policy, env: Environment, episodes: int) -> int:
+def _checked(policy: Policy, env: Environment, key: Array, episodes: int) -> int:
+    check_policy(policy)
+    if not hasattr(key, "dtype"):
+        raise InputError(f"key must come from jax.random.key(seed), not be {key!r:.100}")
     check_fit(policy.env.name, policy.env.input_names, policy.env.action_space, env)
-    policy.graph.refuse_cycles()
     return check_number("episodes", episodes, int, 1, MOST_EPISODES)
 
 

@@ -37,8 +37,7 @@ class _Explorer(NetworkActor):
     """Draws its discrete actions too, and carries what the gradient needs of its last step."""
 
     def start(self, lanes: int, spent: Any = None) -> tuple[Workspace, Experience]:
-        layout, zeros = self.head.layout, jnp.zeros(lanes, jnp.float32)
-        features = self.graph.tape.machine.cells if layout is None else layout.features
+        features, zeros = self.head.features(self.graph.tape.machine), jnp.zeros(lanes, jnp.float32)
         slopes = [zeros] * actions.width(self.space)
         return self.graph.start(lanes), Experience(jnp.tile(zeros, features), slopes, zeros, zeros)
 

@@ -86,9 +86,10 @@ class RunFolder:
 
 
 def _new_folder(name: str) -> Path:
-    for number in itertools.count(1):
-        path = Path("runs", f"{name}-{number}")
-        with blame(path), contextlib.suppress(FileExistsError):
-            path.mkdir(parents=True)
-            break
+    with blame(parent := Path("runs")):
+        parent.mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            with contextlib.suppress(FileExistsError):
+                (path := parent / f"{name}-{number}").mkdir()
+                break
     return path

@@ -1,5 +1,6 @@
 """Heads and action spaces, to and from their records in a policy file."""
 
+import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -76,7 +77,8 @@ def _read_network(
     if record.reads == "memory" and not machine.memory:
         raise InputError("its network reads the memory, but it has none")
     layout = BidLayout.of(graph) if record.reads == "bids" else None
-    features = jnp.zeros(machine.cells if layout is None else layout.features, jnp.float32)
+    head = NetworkHead(module, None, check_number("noise", record.noise, float, 0, LARGEST), layout)
+    features = jnp.zeros(head.features(machine), jnp.float32)
     expected = jax.eval_shape(module.init, jax.random.key(0), features)
 
     def read(like: jax.ShapeDtypeStruct, values: Any) -> np.ndarray:
@@ -96,5 +98,4 @@ def _read_network(
         raise InputError(
             f"the network's parameters must be finite numbers of shapes {shapes}"
         ) from None
-    noise = check_number("noise", record.noise, float, 0, LARGEST)
-    return NetworkHead(module, jax.device_put(params), noise, layout)
+    return dataclasses.replace(head, params=jax.device_put(params))

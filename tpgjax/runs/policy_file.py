@@ -18,16 +18,18 @@ from envs_jax import Environment
 from envs_jax.settings import look_up
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.heads import actions
+from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.policy import Policy, check_fit
+from tpgjax.heads.policy import Policy, check_fit, check_policy
 from tpgjax.programs.assembly import Assembler
-from tpgjax.programs.instructions import CANONICAL, INSTRUCTION_SETS, STABLE, Instruction
+from tpgjax.programs.instructions import BUILT_IN, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.introns import remove_introns
 from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.program import Machine, Program
 from tpgjax.runs.files import blame, read_bytes, write_text
 from tpgjax.runs.head_file import describe_head, describe_space, read_head, read_space
 from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, PolicyRecord
+from tpgjax.tables import roomy
 
 _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads best on one line
 _remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0, None, None)), static_argnums=(2, 3))
@@ -35,8 +37,8 @@ _remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0, None, None)), stati
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
+    check_policy(policy)
     env, machine, graph, head = policy._replace(graph=policy.graph.trimmed())
-    graph.refuse_cycles()
     teams = jax.device_get(graph.teams)
     names = {value: name for name, value in (INSTRUCTION_SETS | MEMORIES).items()}
     content = {
@@ -79,7 +81,7 @@ def _describe_learners(policy: Policy) -> list[dict[str, Any]]:
         program = {"program": assembler.write(learner.program)}
         if learner.pointer != ATOMIC:
             return {"team": int(learner.pointer), **program}
-        if learner.action_program:
+        if isinstance(head, ActionProgramHead) and learner.action_program:
             return {**program, "action_program": assembler.write(learner.action_program)}
         return (
             {"action": int(learner.action), **program} if isinstance(head, AtomicHead) else program
@@ -118,7 +120,7 @@ def load_policy(
 def _machine(record: PolicyRecord, own: Sequence[Instruction]) -> Machine:
     names, memory = record.instructions, record.memory
     if isinstance(names, list) and names:
-        known = {each.name: each for each in (*STABLE, *CANONICAL, *own)}
+        known = BUILT_IN | {each.name: each for each in own}
         instructions = tuple(look_up("instruction", name, known) for name in names)
     else:
         instructions = look_up("instruction set", names, INSTRUCTION_SETS)
@@ -127,16 +129,14 @@ def _machine(record: PolicyRecord, own: Sequence[Instruction]) -> Machine:
     return Machine(instructions, record.registers, inputs, chances, record.lasting_registers)
 
 
-def _room(needed: int, least: int) -> int:
-    """Round a size up to a power of two, so that most policies share compiled code."""
-    return max(least, 2 ** (needed - 1).bit_length())
-
-
 def _graph(record: PolicyRecord, assembler: Assembler) -> Graph:
-    seats = _room(max(map(len, record.teams)), 8)
+    seats = roomy(max(map(len, record.teams)), 8)
+    # Both kinds of program run in the same slots, so they get the same room.
+    texts = [text or [] for each in record.learners for text in (each.program, each.action_program)]
+    max_length = roomy(max(map(len, texts)), 32)
 
     def programs(texts: list[list[str]]) -> Program:
-        max_length, rows = _room(max(map(len, texts)), 32), []
+        rows = []
         for i, lines in enumerate(texts):
             with blame(f"learner {i}"):
                 rows.append(assembler.read(lines, max_length))

@@ -89,8 +89,12 @@ class PolicyRecord(_Record):
         return self
 
     @classmethod
-    def of(cls, content: Any) -> Self:
+    def parse(cls, text: bytes) -> Self:
         """Check what a file holds, or is to hold."""
+        try:
+            content = json.loads(text, object_pairs_hook=_without_repeats)
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"not valid JSON: {error}") from None
         if not isinstance(content, dict) or content.get("format") not in get_args(Format):
             raise InputError('not a policy file, which has "format": "tpgjax-policy"')
         if (version := content.get("version")) != VERSION:
@@ -98,18 +102,10 @@ class PolicyRecord(_Record):
         try:
             return cls.model_validate(content)
         except pydantic.ValidationError as errors:
-            error = errors.errors()[0]
-            cause = error.get("ctx", {}).get("error", error["msg"])
-            place = ".".join(map(str, error["loc"]))
+            first = errors.errors()[0]
+            cause = first.get("ctx", {}).get("error", first["msg"])
+            place = ".".join(map(str, first["loc"]))
             raise InputError(f"{place}: {cause}" if place else str(cause)) from None
-
-    @classmethod
-    def parse(cls, content: bytes) -> Self:
-        """Check the bytes of a file."""
-        try:
-            return cls.of(json.loads(content, object_pairs_hook=_without_repeats))
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"not valid JSON: {error}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
