@@ -117,16 +117,12 @@ class TPGReinforce(Evolution):
     def init(self, key: Array) -> ReinforceState:
         # Evolution has used the first keys of this seed.
         first_key, key = jax.random.split(jax.random.fold_in(key, 2))
-        features, outputs = (
-            jnp.zeros(self._base.layout.features, jnp.float32),
-            actions.width(self.env.action_space),
-        )
+        features = jnp.zeros(self._base.layout.features, jnp.float32)
         shape = jax.eval_shape(self._module.init_with_output, key, features)[0].shape
-        if shape != (outputs,):
-            raise InputError(f"the network must return an array of shape ({outputs},), not {shape}")
-        params = jax.vmap(self._module.init, (0, None))(
-            jax.random.split(first_key, self.restarts), features
-        )
+        if shape != (wanted := (actions.width(self.env.action_space),)):
+            raise InputError(f"the network must return an array of shape {wanted}, not {shape}")
+        keys = jax.random.split(first_key, self.restarts)
+        params = jax.vmap(self._module.init, (0, None))(keys, features)
         optimizer = jax.vmap(self._optimizer.init)(params)
         return on_all_cores(ReinforceState(key, jnp.int32(0), params, optimizer, jnp.bool_(False)))
 
@@ -167,10 +163,8 @@ class TPGReinforce(Evolution):
     def champion(self, state: ReinforceState) -> Policy:
         """Return the base with the head that has the best mean on fresh episodes."""
         policy = self._policy(take(state.params, 0))
-        actor, starts = (
-            policy.actor(),
-            Starts.draw(self.env, _keys(state)[1], self.validation_episodes),
-        )
+        actor = policy.actor()
+        starts = Starts.draw(self.env, _keys(state)[1], self.validation_episodes)
 
         def validate(params: Any) -> Array:
             own = _with_params(actor, params)
@@ -189,11 +183,9 @@ class TPGReinforce(Evolution):
     @property
     def _module(self) -> nn.Module:
         network = resolve(self.network, NETWORKS)
-        return (
-            network
-            if isinstance(network, nn.Module)
-            else network(actions.width(self.env.action_space))
-        )
+        if isinstance(network, nn.Module):
+            return network
+        return network(actions.width(self.env.action_space))
 
     @property
     def _optimizer(self) -> optax.GradientTransformation:

@@ -82,46 +82,39 @@ def _explain(policy: Policy) -> list[str]:
 def listing(policy: Policy) -> str:
     """Return a policy's teams, root first, with their programs as formulas to four digits."""
     check_policy(policy)
-    policy = policy._replace(graph=policy.graph.trimmed())
+    env, machine, graph, _ = policy = jax.device_get(policy._replace(graph=policy.graph.trimmed()))
+    body = _teams(policy)
+    teams = f"{graph.team_count} team{'s' * int(graph.team_count > 1)}"
+    lines = [f"{env.name}: {teams}, {graph.learner_count} learners"]
+    lines.append("The highest bid in a team wins, and the first of equal ones.")
+    for each in machine.instructions:
+        if each.legend and any(_sign(each) in line for line in body):
+            lines.append(f"{each.legend}.")
+    if machine.lasting_registers:
+        lines.append("Each learner of each team keeps its registers r0, r1... for the episode.")
+    return "\n".join([*lines, *_explain(policy), *body])
+
+
+def _teams(policy: Policy) -> list[str]:
+    env, machine, graph, head = policy
     bids, acts = _programs(policy, policy.actor().graph.tape), None
-    if isinstance(policy.head, ActionProgramHead):
-        acts = _programs(
-            policy, lower_actions(policy.machine, policy.graph, policy.env.action_space)
-        )
-    env, machine, graph, head = policy = jax.device_get(policy)
+    if isinstance(head, ActionProgramHead):
+        acts = _programs(policy, lower_actions(machine, graph, env.action_space))
     layout = head.layout if isinstance(head, NetworkHead) else None
 
     lines = []
     for team in reversed(range(graph.team_count)):
         lines += ["", f"team {team}" + " (root)" * int(team == policy.root)]
         for seat, learner in enumerate(graph.teams.members[team, : graph.teams.size[team]]):
-            pointer = graph.learners.pointer[learner]
-            leaf = (
-                f"action {graph.learners.action[learner]}"
-                if isinstance(head, AtomicHead)
-                else "act"
-            )
+            action, pointer = graph.learners.action[learner], graph.learners.pointer[learner]
+            leaf = f"action {action}" if isinstance(head, AtomicHead) else "act"
             edge = leaf if pointer == ATOMIC else f"team {pointer}"
             number = layout.offsets[team] + seat if layout and layout.offsets[team] >= 0 else ""
             lines += _block(edge, [f"bid{number}"], bids[learner])
             if acts and pointer == ATOMIC:
-                lines += _block(
-                    "", [f"y{i}" for i in range(len(acts[learner].outputs))], acts[learner]
-                )
-
-    teams = f"{graph.team_count} team{'s' * int(graph.team_count > 1)}"
-    used = [each for each in machine.instructions if any(_sign(each) in line for line in lines)]
-    return "\n".join(
-        [
-            f"{env.name}: {teams}, {graph.learner_count} learners",
-            "The highest bid in a team wins, and the first of equal ones.",
-            *(f"{each.legend}." for each in used if each.legend),
-            *["Each learner of each team keeps its registers r0, r1... for the episode."]
-            * machine.lasting_registers,
-            *_explain(policy),
-            *lines,
-        ]
-    )
+                names = [f"y{i}" for i in range(actions.width(env.action_space))]
+                lines += _block("", names, acts[learner])
+    return lines
 
 
 def _block(edge: str, names: list[str], program: Formulas) -> list[str]:

@@ -69,27 +69,24 @@ def _describe_learners(policy: Policy) -> list[dict[str, Any]]:
     env, machine, graph, head = policy
     bids, action, pointer, acts = graph.learners
     bids = _remove_introns(machine, bids, (0,), not machine.lasting_registers)
-    acts = acts and _remove_introns(
-        machine, acts, tuple(range(actions.width(env.action_space))), True
-    )
-    learners, assembler = (
-        jax.device_get(Learner(bids, action, pointer, acts)),
-        Assembler(machine, env.input_names),
-    )
+    if acts is not None:
+        outputs = tuple(range(actions.width(env.action_space)))
+        acts = _remove_introns(machine, acts, outputs, True)
+    learners = jax.device_get(Learner(bids, action, pointer, acts))
+    assembler = Assembler(machine, env.input_names)
 
-    def describe(learner: Learner) -> dict[str, Any]:
+    def describe(i: int) -> dict[str, Any]:
+        learner: Learner = jax.tree.map(operator.itemgetter(i), learners)
         program = {"program": assembler.write(learner.program)}
         if learner.pointer != ATOMIC:
             return {"team": int(learner.pointer), **program}
+        if isinstance(head, AtomicHead):
+            return {"action": int(learner.action), **program}
         if isinstance(head, ActionProgramHead) and learner.action_program:
             return {**program, "action_program": assembler.write(learner.action_program)}
-        return (
-            {"action": int(learner.action), **program} if isinstance(head, AtomicHead) else program
-        )
+        return program
 
-    return [
-        describe(jax.tree.map(operator.itemgetter(i), learners)) for i in range(graph.learner_count)
-    ]
+    return [describe(i) for i in range(graph.learner_count)]
 
 
 def _shortest(numbers: Any) -> Any:
