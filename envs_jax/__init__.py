@@ -3,12 +3,17 @@
 from typing import Any
 
 from envs_jax.cartpole import CartPole, CartPoleState, ContinuousCartPole
+from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
+from envs_jax.keepaway import Keepaway
+from envs_jax.knight_joust import KnightJoust
+from envs_jax.mini_soccer import MiniSoccer
+from envs_jax.plane import Point
 from envs_jax.settings import InputError, look_up, setting
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 
 ENVIRONMENTS: dict[str, type[Environment]] = {
-    env.name: env for env in [CartPole, ContinuousCartPole]
+    env.name: env for env in [CartPole, ContinuousCartPole, KnightJoust, Keepaway, MiniSoccer]
 }
 
 
@@ -26,11 +31,16 @@ __all__ = [
     "Box",
     "CartPole",
     "CartPoleState",
+    "Components",
     "ContinuousCartPole",
     "Discrete",
     "Environment",
     "InputError",
+    "Keepaway",
+    "KnightJoust",
+    "MiniSoccer",
     "Mixed",
+    "Point",
     "Space",
     "Step",
     "make",

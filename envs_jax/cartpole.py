@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import trig
+from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
 from envs_jax.settings import setting
 from envs_jax.spaces import Box, Discrete, Space
@@ -27,6 +28,15 @@ class CartPole(Environment):
     name = "cartpole"
     input_names = ("position", "velocity", "angle", "spin")
     action_space: ClassVar[Space] = Discrete(2)
+    components = Components(
+        scalars={
+            "position": (-2.4, 2.4),
+            "velocity": (-2, 2),
+            "angle": (-0.21, 0.21),
+            "spin": (-2, 2),
+        }
+    )
+    optimistic_return = 500.0
 
     gravity: float = setting(9.8, "Acceleration of gravity, in m/s².", 0)
     cart_mass: float = setting(1.0, "Mass of the cart, in kg.", 1e-6)

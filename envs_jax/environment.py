@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from jax import Array
 
+from envs_jax.components import Components
 from envs_jax.settings import Configurable, InputError
 from envs_jax.spaces import Box, Discrete, Space
 
@@ -29,6 +30,8 @@ class Environment(Configurable, abc.ABC):
     input_names: ClassVar[tuple[str, ...]]
     action_space: ClassVar[Space]
     discount: ClassVar[float] = 1.0
+    components: ClassVar[Components] = Components()  # what feature discovery builds on
+    optimistic_return: ClassVar[float] = 0.0  # Sarsa's first guess of every action's value
 
     if TYPE_CHECKING:
 

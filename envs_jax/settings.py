@@ -60,6 +60,11 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     return nearest
 
 
+def _hashable(value: Any) -> Any:
+    value = list(value.items()) if isinstance(value, Mapping) else value
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
 @dataclasses.dataclass(frozen=True)
 class Setting:
     """What is known about one field of a `Configurable`."""
@@ -76,6 +81,8 @@ class Setting:
         """The values that are allowed, in words."""
         if isinstance(self.default, bool):
             return "false, true"
+        if isinstance(self.default, str) and not self.choices:
+            return "text"
         return ", ".join(self.choices) if self.choices else _span(self.low, self.high)
 
     def check(self, name: str, value: Any) -> Any:
@@ -85,6 +92,8 @@ class Setting:
             if not isinstance(value, tuple) and not callable(value):
                 look_up(name, value, self.choices)
             return value
+        if isinstance(self.default, str):
+            return _hashable(value)  # Its owner reads it.
         if isinstance(self.default, bool):
             if not isinstance(value, bool):
                 raise InputError(f"{name} must be true or false, not {value!r:.100}")
@@ -107,8 +116,8 @@ def setting(
     choices: Mapping[str, Any] | None = None,
     static: bool = False,
 ) -> Any:
-    """Declare a setting. It is a traced leaf, unless it is `static`, a bool or one of `choices`."""
-    static = static or choices is not None or isinstance(default, bool)
+    """Declare a setting. It is a traced leaf, unless it is `static`, a bool, text or a choice."""
+    static = static or choices is not None or isinstance(default, bool | str)
     declared = Setting(default, help, low, high, choices, static)
     return dataclasses.field(
         default=default, kw_only=True, metadata={"setting": declared, "static": declared.static}

@@ -1,4 +1,4 @@
-"""Sine and cosine that vectorise on a CPU, where XLA calls the C library for each element."""
+"""Trigonometry that vectorises on a CPU, where XLA calls the C library for each element."""
 
 import math
 from typing import Any
@@ -13,6 +13,17 @@ _EXACT_UP_TO = 8192.0
 # Least-squares fits in x² on [−π/2, π/2].
 _SINE = (-0.166666602, 0.00833308143, -0.000198106319, 2.60787949e-06)
 _COSINE = (-0.499999995, 0.0416666398, -0.00138883925, 2.47613407e-05, -2.60676895e-07)
+# In x² on [0, 1], from Abramowitz and Stegun 4.4.49.
+_ARCTANGENT = (
+    -0.3333314528,
+    0.1999355085,
+    -0.1420889944,
+    0.1065626393,
+    -0.0752896400,
+    0.0429096138,
+    -0.0161657367,
+    0.0028662257,
+)
 
 
 def _series(coefficients: tuple[float, ...], z: Array) -> Array:
@@ -61,3 +72,13 @@ def sincos(x: Array) -> tuple[Array, Array]:
 def _sincos_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
     sine, cosine = sincos(*primals)
     return (sine, cosine), (cosine * tangents[0], -sine * tangents[0])
+
+
+def unsigned_atan2(y: Array, x: Array) -> Array:
+    """Return |atan2(y, x)| to within 5e-7, and π/2 at the origin."""
+    rise, run = abs(y), abs(x)
+    steep = rise >= run
+    ratio = jnp.where(steep, run, rise) / jnp.where(steep, rise + 1e-37, run)
+    angle = ratio + ratio * _series(_ARCTANGENT, ratio * ratio)
+    angle = jnp.where(steep, math.pi / 2 - angle, angle)
+    return jnp.where(x < 0, math.pi - angle, angle)

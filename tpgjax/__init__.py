@@ -4,9 +4,19 @@ from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm, Info
+from tpgjax.algorithms.feature_discovery import FeatureDiscovery
 from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.reinforce import TPGReinforce
+from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGState
+from tpgjax.features.agents import Agents
+from tpgjax.features.encoding import encode
+from tpgjax.features.featurizers import FEATURIZERS, mutate_features
+from tpgjax.features.groups import FeatureSet, Group
+from tpgjax.features.measures import MEASURES, Measure
+from tpgjax.features.notation import notation, parse_features
+from tpgjax.features.policy import FeaturePolicy
+from tpgjax.features.sarsa import SarsaRules
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.mutation import TeamRules, mutate_team
 from tpgjax.graphs.selection import truncation
@@ -25,6 +35,7 @@ from tpgjax.programs.tape import Tape
 from tpgjax.report.listing import listing
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.evaluate import Trace, evaluate, trace
+from tpgjax.rollout.learning import learn
 from tpgjax.rollout.schedule import play
 from tpgjax.runs.devices import use_all_cores
 from tpgjax.runs.policy_file import load_policy, save_policy
@@ -34,6 +45,8 @@ __all__ = [
     "ALGORITHMS",
     "ATOMIC",
     "CANONICAL",
+    "FEATURIZERS",
+    "MEASURES",
     "MEMORIES",
     "READ",
     "STABLE",
@@ -41,11 +54,16 @@ __all__ = [
     "WRITE",
     "ActionProgramHead",
     "Agent",
+    "Agents",
     "Algorithm",
     "AtomicHead",
     "BidLayout",
     "Candidates",
+    "FeatureDiscovery",
+    "FeaturePolicy",
+    "FeatureSet",
     "Graph",
+    "Group",
     "Info",
     "InputError",
     "Instruction",
@@ -53,27 +71,36 @@ __all__ = [
     "Line",
     "Linear",
     "Machine",
+    "Measure",
     "NetworkHead",
     "Policy",
     "Program",
     "ProgramRules",
     "Result",
     "Results",
+    "Sarsa",
+    "SarsaRules",
     "Starts",
     "TPGActionPrograms",
     "TPGMemory",
     "TPGReinforce",
     "TPGState",
+    "TabularSarsa",
     "Tape",
     "Team",
     "TeamRules",
     "Trace",
+    "encode",
     "evaluate",
+    "learn",
     "listing",
     "load_policy",
     "lower",
+    "mutate_features",
     "mutate_program",
     "mutate_team",
+    "notation",
+    "parse_features",
     "play",
     "random_program",
     "remove_introns",

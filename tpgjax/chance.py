@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from envs_jax.chance import fraction
 from envs_jax.settings import check_number
 
 LARGEST_SEED = 2**32 - 1
@@ -13,23 +14,6 @@ LARGEST_SEED = 2**32 - 1
 def words(key: Array, *shape: int) -> Array:
     """Return random 32-bit words."""
     return jax.random.bits(key, shape, jnp.uint32)
-
-
-def scramble(word: Array) -> Array:
-    """Mix a word's bits, one to one, with the finaliser of MurmurHash3."""
-    word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
-    word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
-    return word ^ (word >> 16)
-
-
-def derive(word: Array, number: Array) -> Array:
-    """Return another random word for each number: a light `fold_in` for the innermost loops."""
-    return scramble(word + (number + 1) * jnp.uint32(0x9E3779B9))
-
-
-def fraction(word: Array) -> Array:
-    """Return a uniform number in [0, 1)."""
-    return (word >> 8).astype(jnp.float32) * 2.0**-24
 
 
 def open_fraction(word: Array) -> Array:
@@ -45,6 +29,19 @@ def coin(word: Array, chance: ArrayLike) -> Array:
 def below(word: Array, bound: ArrayLike) -> Array:
     """Return a uniform whole number from 0 to `bound` − 1, or 0 if there is none."""
     return (word % jnp.uint32(jnp.maximum(bound, 1))).astype(jnp.int32)
+
+
+def weighted(draws: Array, weights: Array) -> Array:
+    """Turn each uniform number in [0, 1) into an index, with chances in proportion to the weights."""
+    ends = jnp.cumsum(weights)
+    method = "scan" if jnp.ndim(draws) else "compare_all"
+    index = jnp.searchsorted(ends, draws * ends[-1], side="right", method=method)
+    return jnp.int32(jnp.minimum(index, ends.argmax()))
+
+
+def key_of(high: Array, low: Array) -> Array:
+    """Return the keys made of these words. Keys that differ at all give independent numbers."""
+    return jax.random.wrap_key_data(jnp.stack([high, low], axis=-1), impl="threefry2x32")
 
 
 def seed_key(seed: int) -> Array:

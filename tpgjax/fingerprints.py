@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tpgjax.chance import scramble
+from envs_jax.chance import scramble
 
 EMPTY = (0x243F6A88, 0x85A308D3)  # any two distinct words
 
@@ -15,6 +15,11 @@ def absorb(fingerprint: Array, words: Array) -> Array:
         fingerprint[..., None] + jnp.broadcast_to(index, (*fingerprint.shape, len(index)))
     )
     return scramble(salt ^ words[..., None, :]).sum(-1, dtype=jnp.uint32)
+
+
+def of(words: Array) -> Array:
+    """Return the fingerprint, uint32[..., 2], of `words`[..., n]."""
+    return absorb(jnp.broadcast_to(jnp.uint32(EMPTY), (*words.shape[:-1], 2)), words)
 
 
 def first_alike(fingerprints: Array, among: Array) -> Array:

@@ -4,13 +4,14 @@ A CPU does the live rows one after another in one kernel, with real branches and
 padding. An accelerator does all rows in lock step.
 """
 
+import math
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from tpgjax.kernel import as_kernel
@@ -18,6 +19,8 @@ from tpgjax.tables import blank, choose, gather, length, put, take
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_UNROLLED = 8
 
 
 def in_lock_step() -> bool:
@@ -28,6 +31,79 @@ def in_lock_step() -> bool:
 def count_up(start: ArrayLike, stop: ArrayLike, body: Callable[[Array, T], T], carry: T) -> T:
     """`lax.fori_loop` with an unsigned counter, which is cheaper to index with."""
     return lax.fori_loop(jnp.uint32(start), jnp.uint32(stop), body, carry)
+
+
+@jax.custom_batching.custom_vmap
+def most(value: Array) -> Array:
+    """Return `value` or, under `vmap`, the largest of the batch.
+
+    A loop with this bound stays one loop. With a mapped bound it would select its whole carry on
+    each turn.
+    """
+    return value
+
+
+most.def_vmap(lambda size, batched, values: (most(values.max(0)), False))
+
+
+def sum_rows(
+    make: Callable[[Array], tuple[T, U]], count: Array, rows: int, table: Any = None
+) -> tuple[T, U]:
+    """For `i` below `count`, put `make(i)[0]` in row `i` of the table and add up `make(i)[1]`.
+
+    The rows from `count` up to `rows` may be made too, and must add nothing.
+    """
+    if in_lock_step() or rows == 1:
+        table, terms = jax.vmap(make)(jnp.arange(rows, dtype=jnp.uint32))
+        return table, jax.tree.map(lambda array: array.sum(0, dtype=array.dtype), terms)
+    make = jax.jit(make)
+
+    def add(i: Array, carry: tuple[T, U]) -> tuple[T, U]:
+        row, term = make(i)
+        return put(carry[0], i, row), jax.tree.map(jnp.add, carry[1], term)
+
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(make, jnp.uint32(0))[1])
+    return count_up(0, count, add, (table, nothing))
+
+
+def stored(tree: T) -> T:
+    """Have a CPU compute these arrays once. XLA would repeat cheap work for each of its uses."""
+    if in_lock_step():
+        return tree
+    # A loop of one turn is a boundary that XLA keeps, as long as it cannot count the turns.
+    return lax.while_loop(
+        lambda c: c[0] < c[1],
+        lambda c: (c[1], c[0], tree),
+        (0, 1, jax.tree.map(jnp.zeros_like, tree)),
+    )[2]
+
+
+def fold_rows(body: Callable[[Array, T], T], count: Array, rows: int, carry: T) -> T:
+    """`count_up` from 0, for a body that may run on all `rows` if there is only one."""
+    return body(jnp.uint32(0), carry) if rows == 1 else count_up(0, count, body, carry)
+
+
+def each_cell(visit: Callable[[T, U], T], store: T, cells: U) -> T:
+    """Call `visit(store, cell)` for each row of `cells`; in lock step, once for the whole table."""
+    if in_lock_step():
+        return visit(store, cells)
+    visit, few = jax.jit(visit), math.gcd(length(cells), _UNROLLED)
+
+    def visit_few(i: Array, store: T) -> T:
+        some = jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, i * few, few), cells)
+        for k in range(few):
+            store = visit(store, jax.tree.map(operator.itemgetter(k), some))
+        return store
+
+    return count_up(0, length(cells) // few, visit_few, store)
+
+
+def change_rows(change: Callable[[T], T], table: T, start: Array, stop: Array) -> T:
+    """Replace each of the rows from `start` to `stop` with `change(row)`."""
+    if in_lock_step():
+        index = jnp.arange(length(table))
+        return choose((index >= start) & (index < stop), jax.vmap(change)(table), table)
+    return count_up(start, stop, lambda i, table: put(table, i, change(take(table, i))), table)
 
 
 def fill_rows(make: Callable[[T, Array], T], table: T, start: ArrayLike, stop: ArrayLike) -> T:
@@ -92,45 +168,3 @@ def chain_rows(
     empty = blank(row, rows), jnp.uint32(0), blank((size, summary), blocks)
     table, _, (lengths, summaries) = as_kernel(lambda: count_up(0, count, append, empty))
     return table, lengths, summaries
-
-
-def _cpu_mesh() -> Mesh | None:
-    """Return a mesh of the CPU devices, if there are several and the caller has no mesh in use."""
-    if (
-        in_lock_step()
-        or jax.local_device_count() == 1
-        or not jax.sharding.get_abstract_mesh().empty
-    ):
-        return None
-    return Mesh(jax.local_devices(), "cores")
-
-
-def on_all_cores(tree: T) -> T:
-    """Copy arrays to each CPU device. That is where they end up, and a move would recompile."""
-    mesh = _cpu_mesh()
-    return (
-        tree
-        if mesh is None
-        else lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
-    )
-
-
-def scan_rows_on_all_cores(
-    make: Callable[[U, Array], tuple[U, T]], scratch: U, count: Array, rows: int
-) -> T:
-    """`scan_rows` with the rows dealt out in turn to the CPU devices."""
-    mesh = _cpu_mesh()
-    if mesh is None:
-        return scan_rows(make, scratch, count, rows)
-    cores = mesh.size
-
-    def share() -> T:
-        core = lax.axis_index("cores")
-        mine = (count + cores - 1 - core) // cores
-        table = scan_rows(
-            lambda own, i: make(own, i * cores + jnp.uint32(core)), scratch, mine, -(-rows // cores)
-        )
-        return lax.all_gather(table, "cores", axis=1)
-
-    dealt = jax.shard_map(share, mesh=mesh, in_specs=(), out_specs=PartitionSpec(), check_vma=False)
-    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:rows], dealt())

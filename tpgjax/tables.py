@@ -1,6 +1,7 @@
 """Tables: pytrees whose arrays share their leading axes, so that each index gives a row."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -10,6 +11,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 T = TypeVar("T")
+
+_FEW = 32  # up to here, a chain of selections beats a gather
 
 
 def _corner(array: Array, *index: ArrayLike) -> list[Array]:
@@ -41,6 +44,33 @@ def put(table: T, index: ArrayLike, row: T) -> T:
 def gather(table: T, indices: Array) -> T:
     """Return the rows at `indices`. An index out of range gives the nearest row."""
     return jax.tree.map(lambda array: jnp.take(array, indices, axis=0, mode="clip"), table)
+
+
+def fetch(vector: Array, index: Array) -> Array:
+    """Return one element or an array of them. An index past the end gives the last."""
+    if not jnp.ndim(index):
+        return take(vector, index)
+    # XLA keeps an index in range by itself, so `gather` does that twice.
+    numbers, index = lax.GatherDimensionNumbers((), (0,), (0,)), jnp.uint32(index)[..., None]
+    return lax.gather(vector, index, numbers, (1,), mode="promise_in_bounds")
+
+
+def poke(vector: Array, index: Array, value: Array) -> Array:
+    """Set one element or an array of them. An index past the end may set the last, or nothing."""
+    if not jnp.ndim(index):
+        return put(vector, index, value)
+    return vector.at[index].set(value, mode="drop", unique_indices=True)
+
+
+def pick(options: Sequence[Array], index: Array) -> Array:
+    """Return `options[index[i]][i]` in each lane `i`. An index past the end gives the last."""
+    if len(options) > _FEW:
+        *options, index = jnp.broadcast_arrays(*options, jnp.minimum(index, len(options) - 1))
+        return fetch(jnp.concatenate(options), index * len(index) + jnp.arange(len(index)))
+    chosen = options[-1]
+    for i, option in enumerate(options[:-1]):
+        chosen = jnp.where(index == i, option, chosen)
+    return chosen
 
 
 def choose(mask: ArrayLike, chosen: T, other: T) -> T:

@@ -3,9 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from envs_jax.chance import derive
 from tests.helpers import assert_rate
 from tpgjax import MEMORIES
-from tpgjax.chance import derive
 from tpgjax.programs.memory import Memory
 
 LANES = 4000

@@ -3,14 +3,26 @@
 from envs_jax import Discrete, Environment
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.feature_discovery import FeatureDiscovery
 from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.reinforce import TPGReinforce
+from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG
 
-_ALL: list[type[Algorithm]] = [TPG, TPGActionPrograms, TPGMemory, TPGReinforce]
+_ALL: list[type[Algorithm]] = [
+    TPG,
+    TPGActionPrograms,
+    TPGMemory,
+    TPGReinforce,
+    FeatureDiscovery,
+    Sarsa,
+    TabularSarsa,
+]
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
 
 
 def best_for(env: Environment) -> type[Algorithm]:
     """Return the algorithm to use when none is named."""
-    return TPG if isinstance(env.action_space, Discrete) else TPGActionPrograms
+    if not isinstance(env.action_space, Discrete):
+        return TPGActionPrograms
+    return FeatureDiscovery if env.components.points else TPG

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from envs_jax import Discrete, Environment, InputError, setting
 from envs_jax.settings import Configurable, look_up
 from tpgjax.graphs.graph import Graph
-from tpgjax.heads.policy import Policy
+from tpgjax.heads.policy import AnyPolicy
 
 
 class Info(NamedTuple):
@@ -25,10 +25,15 @@ class Info(NamedTuple):
 
     @staticmethod
     def of(fitness: Array, counts: Array, graph: Graph, env_steps: ArrayLike) -> "Info":
-        ranked, last = jnp.sort(jnp.where(counts, fitness, jnp.inf)), counts.sum() - 1
-        median = (ranked[last // 2] + ranked[(last + 1) // 2]) / 2
         sizes = graph.team_count, graph.learner_count
-        return Info(ranked[last], median, ranked[0], *sizes, jnp.float32(env_steps))
+        return Info(*spread_of(fitness, counts), *sizes, jnp.float32(env_steps))
+
+
+def spread_of(fitness: Array, counts: Array | None = None) -> tuple[Array, Array, Array]:
+    """Return the best, median and worst of the scores that count; by default, all do."""
+    counts = jnp.ones(len(fitness), bool) if counts is None else counts
+    ranked, last = jnp.sort(jnp.where(counts, fitness, jnp.inf)), counts.sum() - 1
+    return ranked[last], (ranked[last // 2] + ranked[(last + 1) // 2]) / 2, ranked[0]
 
 
 class Algorithm(Configurable, abc.ABC):
@@ -73,13 +78,16 @@ class Algorithm(Configurable, abc.ABC):
         """Return the state before the first generation."""
 
     @abc.abstractmethod
-    def step(self, state: Any) -> tuple[Any, Info]:
-        """Run one generation. Returns the next state and its diagnostics."""
+    def step(self, state: Any) -> tuple[Any, Any]:
+        """Run one generation. Returns the next state, and a named tuple of diagnostics.
+
+        Those include `best`, `median`, `worst` and `env_steps`.
+        """
 
     @abc.abstractmethod
     def grow(self, state: Any) -> Any:
         """Return the state with twice the room, and its `overflow` flag cleared."""
 
     @abc.abstractmethod
-    def champion(self, state: Any) -> Policy:
+    def champion(self, state: Any) -> AnyPolicy:
         """Return the best policy of a state."""

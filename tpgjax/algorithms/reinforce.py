@@ -15,12 +15,13 @@ from envs_jax.settings import check_number, resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.tpg import TPG
+from tpgjax.cores import on_all_cores, scan_rows_on_all_cores
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import FEWEST_FEATURES, BidLayout, Linear, NetworkActor, NetworkHead
 from tpgjax.heads.policy import Policy, check_inputs, check_policy
-from tpgjax.loops import count_up, on_all_cores, scan_rows_on_all_cores
+from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.reinforce import Experience, explore, policy_gradient
 from tpgjax.rollout.schedule import play
@@ -40,6 +41,8 @@ class Frozen(NamedTuple):
     @staticmethod
     def of(policy: Policy) -> "Frozen":
         check_policy(policy)
+        if not isinstance(policy, Policy):
+            raise InputError("a base must be a graph of teams, not a feature agent")
         if isinstance(policy.head, ActionProgramHead) and policy.machine.memory:
             raise InputError(
                 "a base cannot have both memory and action programs, which write to it"

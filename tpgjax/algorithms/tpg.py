@@ -11,16 +11,16 @@ from envs_jax import Discrete, InputError, Space
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
+from tpgjax.cores import on_all_cores
 from tpgjax.fingerprints import first_alike
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.mutation import TeamRules
 from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.actor import Actor, Head
+from tpgjax.heads.actor import GraphActor, Head
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.policy import Policy
-from tpgjax.loops import on_all_cores
 from tpgjax.programs.mutation import ProgramRules
 from tpgjax.rollout.episodes import Starts
 from tpgjax.rollout.schedule import play
@@ -196,7 +196,7 @@ class TPG(Evolution):
         graph = state.graph.keep(state.graph.reachable(root))
         return Policy(self.env, self.machine, graph, self.head)
 
-    def _actor(self, graph: Graph) -> Actor:
+    def _actor(self, graph: Graph) -> GraphActor:
         # Few lines of a program become nodes, unless they feed a write or the next step.
         share = 4 if self.machine.memory or self.lasting_registers else 16
         room = length(graph.learners) * max(8, self.max_length // share)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tpgjax.cli.progress import score
 from tpgjax.runs.folder import TEST_EPISODES, score_on_test, to_json
 from tpgjax.runs.policy_file import load_policy
 
@@ -17,7 +18,7 @@ def command(
 ) -> None:
     """Score a saved policy in the environment that it was trained in."""
     scores = score_on_test(load_policy(policy), seed, episodes)
-    text = (
-        "Mean return: {mean:.2f} over {episodes} episodes (std {std:.2f}, min {min:g}, max {max:g})"
-    )
-    print(to_json(scores) if json else text.format(**scores))
+    mean, std, low, high = (scores[name] for name in ("mean", "std", "min", "max"))
+    spread = f"std {score(std)}, min {low:g}, max {high:g}"
+    text = f"Mean return: {score(mean)} over {episodes} episodes ({spread})"
+    print(to_json(scores) if json else text)

@@ -10,5 +10,5 @@ from tpgjax.runs.policy_file import load_policy
 
 
 def command(policy: Annotated[Path, Argument(help="A policy file.")]) -> None:
-    """Print a policy's graph, and each learner's bid as a formula."""
+    """Print a policy: a graph with its bids as formulas, or a set of features."""
     print(listing(load_policy(policy)))

@@ -9,20 +9,24 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from envs_jax import InputError
-from tpgjax.algorithms import ALGORITHMS, TPG
-from tpgjax.cli.progress import Display
+from tpgjax.algorithms import ALGORITHMS
+from tpgjax.algorithms.evolution import Evolution
+from tpgjax.algorithms.sarsa import SarsaAlgorithm
+from tpgjax.cli.progress import Display, score
 from tpgjax.runs.config import Config, read_config
 from tpgjax.runs.devices import describe_device
 from tpgjax.runs.folder import TEST_EPISODES, RunFolder
 from tpgjax.runs.train import train
 
-_SHARED = TPG.settings().keys()
+_FAMILIES = {"TPG": Evolution, "Sarsa": SarsaAlgorithm}
 EPILOG = "\n\n".join(
-    [f"Settings of every algorithm: {', '.join(_SHARED)}."]
+    [f"Settings of every {name}: {', '.join(base.settings())}." for name, base in _FAMILIES.items()]
     + [
         f"{name} adds: {', '.join(own)}."
         for name, algo in ALGORITHMS.items()
-        if (own := [key for key in algo.settings() if key not in _SHARED])
+        for base in _FAMILIES.values()
+        if issubclass(algo, base)
+        and (own := [k for k in algo.settings() if k not in base.settings()])
     ]
     + ["`tpgjax list NAME` explains the settings of an algorithm or an environment."]
 )
@@ -85,8 +89,8 @@ def command(
 
     mean = statistics.fmean(run["test_mean"] for run in folder.runs)
     if len(seeds) == 1:
-        print(f"Test mean: {mean:.2f} over {TEST_EPISODES} episodes")
+        print(f"Test mean: {score(mean)} over {TEST_EPISODES} episodes")
         print(f"Policy: {folder.policy_path(seeds[0])}")
     else:
-        print(f"Test mean: {mean:.2f} over {len(seeds)} runs of {TEST_EPISODES} episodes")
+        print(f"Test mean: {score(mean)} over {len(seeds)} runs of {TEST_EPISODES} episodes")
         print(f"Policies: {folder.policy_path(seeds[0])} to {folder.policy_path(seeds[-1])}")

@@ -55,7 +55,7 @@ class LoweredGraph(NamedTuple):
         teams, seated = len(self.sizes), self.members[..., None] >= 0
         bids = jnp.where(seated, gather(self.tape.fingerprints, self.members), 0)
         words = jnp.concatenate([bids.reshape(teams, -1), jnp.uint32(self.edges)], axis=1)
-        return fingerprints.absorb(jnp.tile(jnp.uint32(fingerprints.EMPTY), (teams, 1)), words)
+        return fingerprints.of(words)
 
     def start(self, lanes: int, spent: Workspace | None = None) -> Workspace:
         """Return the workspace of a new episode, in the space of a `spent` one if there is any."""

@@ -12,7 +12,7 @@ from tpgjax.fingerprints import first_alike
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.walk import LoweredGraph, Workspace
 from tpgjax.heads import actions
-from tpgjax.heads.actor import Actor
+from tpgjax.heads.actor import GraphActor
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Scratch, Tape
@@ -31,7 +31,9 @@ def lower_actions(machine: Machine, graph: Graph, space: Space, room: int | None
 class ActionProgramHead:
     """Runs the action program of the learner at which the walk ends."""
 
-    def actor(self, machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Actor:
+    def actor(
+        self, machine: Machine, graph: Graph, space: Space, room: int | None = None
+    ) -> GraphActor:
         tape = lower_actions(machine, graph, space, room)
         # Programs that lower alike are one leaf, so that teams that are alike are found too.
         leaves = first_alike(tape.fingerprints, graph.live_learners)
@@ -40,7 +42,7 @@ class ActionProgramHead:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class _Actor(Actor):
+class _Actor(GraphActor):
     tape: Tape
 
     @property

@@ -15,7 +15,8 @@ from jax.scipy.special import erfinv
 from jax.typing import ArrayLike
 
 from envs_jax import Box, Discrete, InputError, Mixed, Space
-from tpgjax.chance import derive, open_fraction
+from envs_jax.chance import derive
+from tpgjax.chance import open_fraction
 
 
 def width(space: Space) -> int:

@@ -8,7 +8,7 @@ from jax import Array
 from envs_jax import Space
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.walk import LoweredGraph, Workspace
-from tpgjax.heads.actor import Actor
+from tpgjax.heads.actor import GraphActor
 from tpgjax.programs.program import Machine
 
 
@@ -17,13 +17,15 @@ from tpgjax.programs.program import Machine
 class AtomicHead:
     """Takes the discrete action of the learner at which the walk ends."""
 
-    def actor(self, machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Actor:
+    def actor(
+        self, machine: Machine, graph: Graph, space: Space, room: int | None = None
+    ) -> GraphActor:
         return _Actor(LoweredGraph.of(machine, graph, graph.learners.action, room), space)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class _Actor(Actor):
+class _Actor(GraphActor):
     def act(
         self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
     ) -> tuple[Array, Workspace]:

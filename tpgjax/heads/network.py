@@ -14,7 +14,7 @@ from envs_jax import Space
 from tpgjax.graphs.graph import ATOMIC, Graph
 from tpgjax.graphs.walk import LoweredGraph, Workspace
 from tpgjax.heads import actions
-from tpgjax.heads.actor import Actor
+from tpgjax.heads.actor import GraphActor
 from tpgjax.loops import count_up
 from tpgjax.programs.program import Machine
 from tpgjax.tables import roomy, take
@@ -106,7 +106,7 @@ class Thought(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class NetworkActor(Actor):
+class NetworkActor(GraphActor):
     head: NetworkHead
 
     def act(

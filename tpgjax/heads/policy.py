@@ -1,15 +1,35 @@
 """A trained policy."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 from jax import Array
 
 from envs_jax import Environment, InputError, Space
 from tpgjax.graphs.graph import Graph
-from tpgjax.heads.actor import Actor, Head
+from tpgjax.heads.actor import Actor, GraphActor, Head
 from tpgjax.heads.agent import Agent
 from tpgjax.programs.program import Machine
+
+
+class AnyPolicy(Protocol):
+    """What every kind of policy offers."""
+
+    @property
+    def env(self) -> Environment: ...
+
+    @property
+    def root(self) -> Array: ...
+
+    def actor(self) -> Actor: ...
+
+    def agent(self, seed: int = 0) -> Agent: ...
+
+    def check(self) -> None: ...
+
+    def trimmed(self) -> Self: ...
+
+    def _replace(self, *, env: Environment) -> Self: ...
 
 
 class Policy(NamedTuple):
@@ -25,21 +45,29 @@ class Policy(NamedTuple):
         """The youngest team, since pointers lead to older ones."""
         return self.graph.team_count - 1
 
-    def actor(self) -> Actor:
+    def actor(self) -> GraphActor:
         """Return the policy lowered, ready to act on batches."""
         return self.head.actor(self.machine, self.graph, self.env.action_space)
 
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
-        self.graph.refuse_cycles()
+        self.check()
         return Agent(self.actor(), self.root, self.machine.inputs, seed)
 
+    def check(self) -> None:
+        """Refuse a graph that could have a cycle."""
+        self.graph.refuse_cycles()
 
-def check_policy(policy: Policy) -> None:
-    """Refuse what is no policy, and a graph that could have a cycle."""
-    if not isinstance(policy, Policy):
+    def trimmed(self) -> "Policy":
+        """Return the policy, which must not be traced, with little padding."""
+        return self._replace(graph=self.graph.trimmed())
+
+
+def check_policy(policy: AnyPolicy) -> None:
+    """Refuse what is no policy, or a broken one."""
+    if not hasattr(type(policy), "actor"):
         raise InputError(f"expected a policy, such as result.policy, not a {type(policy).__name__}")
-    policy.graph.refuse_cycles()
+    policy.check()
 
 
 def check_inputs(inputs: Sequence[str], env: Environment) -> None:

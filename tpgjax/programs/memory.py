@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tpgjax.chance import derive, scramble
+from envs_jax.chance import derive, scramble
 from tpgjax.programs.instructions import clamp
 
 # For each row, the chance that a write reaches one of its cells.

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from tpgjax.chance import below, coin, fraction, words
+from envs_jax.chance import fraction
+from tpgjax.chance import below, coin, words
 from tpgjax.programs.program import Line, Machine, Program
 from tpgjax.tables import choose, length, put, take
 

@@ -7,6 +7,8 @@ import jax
 import numpy as np
 
 from envs_jax import Box
+from tpgjax.features.notation import notation
+from tpgjax.features.policy import FeaturePolicy
 from tpgjax.graphs.graph import ATOMIC
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead, lower_actions
@@ -79,10 +81,25 @@ def _explain(policy: Policy) -> list[str]:
     return lines
 
 
-def listing(policy: Policy) -> str:
-    """Return a policy's teams, root first, with their programs as formulas to four digits."""
+def listing(policy: Policy | FeaturePolicy) -> str:
+    """Return a graph's teams with their programs as formulas, or a feature agent's groups."""
     check_policy(policy)
-    env, machine, graph, _ = policy = jax.device_get(policy._replace(graph=policy.graph.trimmed()))
+    return _graph(policy) if isinstance(policy, Policy) else _features(policy)
+
+
+def _features(policy: FeaturePolicy) -> str:
+    sizes, actions = policy.features.group_sizes(), policy.weights.shape[1]
+    groups = f"{len(sizes)} feature group{'s' * (len(sizes) > 1)}"
+    lines = [f"{policy.env.name}: {groups}, {sum(sizes) * actions} weights"]
+    lines += ["The action whose active tiles weigh the most is taken.", "", "  tiles  group"]
+    texts = notation(policy.features)
+    return "\n".join(
+        lines + [f"{size:>7}  {text}" for size, text in zip(sizes, texts, strict=True)]
+    )
+
+
+def _graph(policy: Policy) -> str:
+    env, machine, graph, _ = policy = jax.device_get(policy.trimmed())
     body = _teams(policy)
     teams = f"{graph.team_count} team{'s' * int(graph.team_count > 1)}"
     lines = [f"{env.name}: {teams}, {graph.learner_count} learners"]

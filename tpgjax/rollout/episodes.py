@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from envs_jax import Environment, InputError, Step
-from tpgjax.chance import derive
+from envs_jax.chance import derive
+from tpgjax.chance import key_of
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor
 from tpgjax.kernel import as_kernel, fits_kernel
@@ -83,7 +84,7 @@ def play_lanes(
     step_lanes = jax.vmap(env.step, (0, 0, -1), (0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
     any_action = actions.placeholder(actor.space, len(used))
     env_fits = fits_kernel(step_lanes, starts.keys, starts.states, any_action)
-    # Threefry would cost more than a whole decision, so an actor's words are hashed from the key.
+    # Threefry would cost more than a whole decision, so a step's chance is hashed or counted.
     salt, seed = jax.random.key_data(starts.keys).T[:2]
 
     def advance(lanes: Lanes) -> Lanes:
@@ -94,7 +95,7 @@ def play_lanes(
 
         # If the environment keeps the whole loop out of a kernel, the decision is one by itself.
         action, carry = act() if env_fits else as_kernel(act)
-        keys = jax.vmap(jax.random.fold_in, (0, None))(starts.keys, lanes.time)
+        keys = key_of(salt, seed + jnp.uint32(lanes.time))
         states, step = step_lanes(keys, lanes.states, action)
         chex.assert_equal_shape([step.obs, lanes.obs], custom_message="reset and step must agree")
         reward = jnp.float32(step.reward)

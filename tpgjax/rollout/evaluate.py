@@ -10,7 +10,7 @@ from jax import Array
 from envs_jax import Environment, InputError
 from envs_jax.settings import check_number
 from tpgjax.heads import actions
-from tpgjax.heads.policy import Policy, check_fit, check_policy
+from tpgjax.heads.policy import AnyPolicy, check_fit, check_policy
 from tpgjax.kernel import as_kernel
 from tpgjax.rollout.episodes import Moment, Starts, play_lanes
 from tpgjax.rollout.schedule import play
@@ -19,7 +19,7 @@ from tpgjax.tables import blank, put
 MOST_EPISODES = 10**7
 
 
-def evaluate(policy: Policy, env: Environment, key: Array, episodes: int = 1000) -> Array:
+def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1000) -> Array:
     """Return float32[episodes]: the policy's return in each of that many fresh episodes.
 
     The environment's physics may differ from those of training. Rewards are discounted as the
@@ -37,12 +37,12 @@ class Trace(NamedTuple):
     alive: Array  # whether the step is part of the episode
 
 
-def trace(policy: Policy, env: Environment, key: Array, episodes: int = 1) -> Trace:
+def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) -> Trace:
     """Return every step of the episodes that `evaluate` would play."""
     return _trace(policy, env, key, _checked(policy, env, key, episodes))
 
 
-def _checked(policy: Policy, env: Environment, key: Array, episodes: int) -> int:
+def _checked(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
     check_policy(policy)
     if not hasattr(key, "dtype"):
         raise InputError(f"key must come from jax.random.key(seed), not be {key!r:.100}")
@@ -51,13 +51,13 @@ def _checked(policy: Policy, env: Environment, key: Array, episodes: int) -> int
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
-def _evaluate(policy: Policy, env: Environment, key: Array, episodes: int) -> Array:
+def _evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
     starts = Starts.draw(env, key, episodes)
     return play(env, policy.actor(), policy.root[None], jnp.int32(1), starts).returns[0]
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
-def _trace(policy: Policy, env: Environment, key: Array, episodes: int) -> Trace:
+def _trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Trace:
     actor, starts, used = policy.actor(), Starts.draw(env, key, episodes), jnp.ones(episodes, bool)
     zeros = jnp.zeros(episodes, jnp.float32)
     room = blank(

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import Environment
+from tpgjax.cores import scan_rows_on_all_cores
 from tpgjax.heads.actor import Actor
-from tpgjax.loops import scan_rows_on_all_cores
 from tpgjax.rollout.episodes import Starts, play_lanes
 from tpgjax.tables import gather, length, take
 

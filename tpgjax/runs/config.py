@@ -11,7 +11,6 @@ from envs_jax import InputError
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
 from tpgjax.chance import LARGEST_SEED
-from tpgjax.heads.policy import Policy
 from tpgjax.runs.files import blame, read_bytes
 from tpgjax.runs.policy_file import load_policy
 
@@ -27,7 +26,7 @@ class Config(NamedTuple):
 
     algo: Algorithm
     seeds: range
-    base: Policy | None = None  # what `tpg-reinforce` starts from
+    base: Any = None  # what `tpg-reinforce` starts from
 
     @staticmethod
     def of(given: dict[str, Any]) -> "Config":

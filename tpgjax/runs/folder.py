@@ -12,7 +12,7 @@ import numpy as np
 
 from envs_jax import InputError
 from tpgjax.chance import seed_key
-from tpgjax.heads.policy import Policy
+from tpgjax.heads.policy import AnyPolicy
 from tpgjax.rollout.evaluate import evaluate
 from tpgjax.runs.config import BASE_FILE, Config
 from tpgjax.runs.files import blame, write_text
@@ -25,7 +25,7 @@ _TEST_STREAM = 2**31  # Training splits a seed's key, which folds in small numbe
 _CONTENTS = "config.toml", "metrics.csv", "summary.json", "seed-*", BASE_FILE
 
 
-def score_on_test(policy: Policy, seed: int, episodes: int = TEST_EPISODES) -> dict[str, Any]:
+def score_on_test(policy: AnyPolicy, seed: int, episodes: int = TEST_EPISODES) -> dict[str, Any]:
     """Sum up a policy's returns on episodes that training from that seed never sees."""
     key = jax.random.fold_in(seed_key(seed), np.uint32(_TEST_STREAM))
     returns = np.asarray(evaluate(policy, policy.env, key, episodes), float)
@@ -63,8 +63,7 @@ class RunFolder:
             writer = csv.writer(file, lineterminator="\n")
             if file.tell() == 0:
                 writer.writerow(["seed", "generation", *info._fields])
-            numbers = [np.format_float_positional(number, trim="-") for number in info]
-            writer.writerow([seed, generation, *numbers])
+            writer.writerow([seed, generation, *map(_cell, info)])
 
     def record_run(self, seed: int, result: Result) -> dict[str, Any]:
         """Save and test a seed's champion. Returns its entry in the summary."""
@@ -83,6 +82,10 @@ class RunFolder:
         summary = {"version": VERSION, "runs": self.runs, **times}
         write_text(self.path / "summary.json", to_json(summary, indent=2) + "\n")
         return run
+
+
+def _cell(value: Any) -> str:
+    return value if isinstance(value, str) else np.format_float_positional(value, trim="-")
 
 
 def _new_folder(name: str) -> Path:

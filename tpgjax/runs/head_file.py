@@ -17,7 +17,7 @@ from tpgjax.heads.actor import Head
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import BidLayout, Linear, NetworkHead
 from tpgjax.programs.program import Machine
-from tpgjax.runs.policy_format import BoxRecord, NetworkRecord, PolicyRecord
+from tpgjax.runs.policy_format import BoxRecord, GraphRecord, NetworkRecord
 
 _PLAIN_HEADS: dict[str, Head] = {"atomic": AtomicHead(), "action-programs": ActionProgramHead()}
 
@@ -52,7 +52,7 @@ def describe_head(head: Head) -> dict[str, Any]:
 
 
 def read_head(
-    record: PolicyRecord, machine: Machine, graph: Graph, space: Space, module: nn.Module | None
+    record: GraphRecord, machine: Machine, graph: Graph, space: Space, module: nn.Module | None
 ) -> Head:
     """Build a file's head, and check that it can act in that space."""
     if (record.head == "network") == (record.network is None):

@@ -1,7 +1,6 @@
 """Policies as JSON files that a person can read and edit."""
 
 import json
-import operator
 import os
 import re
 from collections.abc import Sequence
@@ -9,84 +8,42 @@ from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
-import jax
 import numpy as np
-from jax import Array
 
 import envs_jax
 from envs_jax import Environment
-from envs_jax.settings import look_up
-from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
-from tpgjax.heads import actions
-from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.atomic import AtomicHead
+from tpgjax.features.measures import Measure
+from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.policy import Policy, check_fit, check_policy
-from tpgjax.programs.assembly import Assembler
-from tpgjax.programs.instructions import BUILT_IN, INSTRUCTION_SETS, Instruction
-from tpgjax.programs.introns import remove_introns
-from tpgjax.programs.memory import MEMORIES
-from tpgjax.programs.program import Machine, Program
+from tpgjax.programs.instructions import Instruction
+from tpgjax.runs.feature_file import describe_features, read_features
 from tpgjax.runs.files import blame, read_bytes, write_text
-from tpgjax.runs.head_file import describe_head, describe_space, read_head, read_space
-from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, PolicyRecord
-from tpgjax.tables import roomy
+from tpgjax.runs.graph_file import describe_graph, read_graph
+from tpgjax.runs.head_file import describe_space, read_space
+from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, FeatureRecord, parse_record
 
 _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads best on one line
-_remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0, None, None)), static_argnums=(2, 3))
 
 
-def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
+def save_policy(policy: Policy | FeaturePolicy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
     check_policy(policy)
-    env, machine, graph, head = policy._replace(graph=policy.graph.trimmed())
-    teams = jax.device_get(graph.teams)
-    names = {value: name for name, value in (INSTRUCTION_SETS | MEMORIES).items()}
     content = {
         "format": "tpgjax-policy",
         "version": VERSION,
         "environment": {
-            "name": env.name,
-            "inputs": list(env.input_names),
-            "actions": describe_space(env.action_space),
-            "settings": env.values(),
+            "name": policy.env.name,
+            "inputs": list(policy.env.input_names),
+            "actions": describe_space(policy.env.action_space),
+            "settings": policy.env.values(),
         },
-        **describe_head(head),
-        "instructions": names.get(machine.arithmetic, [each.name for each in machine.arithmetic]),
-        "registers": machine.registers,
-        "lasting_registers": machine.lasting_registers,
-        "memory": names.get(machine.memory, machine.memory),
-        "teams": [teams.members[i, : teams.size[i]].tolist() for i in range(graph.team_count)],
-        "learners": _describe_learners(policy._replace(graph=graph)),
+        **(describe_graph(policy) if isinstance(policy, Policy) else describe_features(policy)),
     }
     with blame(Path(path)):
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=_shortest)
-        text = _NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"
-        PolicyRecord.parse(text.encode())
+        text = _NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text) + "\n"
+        parse_record(text.encode())
     write_text(Path(path), text)
-
-
-def _describe_learners(policy: Policy) -> list[dict[str, Any]]:
-    env, machine, graph, head = policy
-    bids, action, pointer, acts = graph.learners
-    bids = _remove_introns(machine, bids, (0,), not machine.lasting_registers)
-    if acts is not None:
-        outputs = tuple(range(actions.width(env.action_space)))
-        acts = _remove_introns(machine, acts, outputs, True)
-    learners = jax.device_get(Learner(bids, action, pointer, acts))
-    assembler = Assembler(machine, env.input_names)
-
-    def describe(i: int) -> dict[str, Any]:
-        learner: Learner = jax.tree.map(operator.itemgetter(i), learners)
-        program = {"program": assembler.write(learner.program)}
-        if learner.pointer != ATOMIC:
-            return {"team": int(learner.pointer), **program}
-        if isinstance(head, AtomicHead):
-            return {"action": int(learner.action), **program}
-        if isinstance(head, ActionProgramHead) and learner.action_program:
-            return {**program, "action_program": assembler.write(learner.action_program)}
-        return program
-
-    return [describe(i) for i in range(graph.learner_count)]
 
 
 def _shortest(numbers: Any) -> Any:
@@ -100,58 +57,14 @@ def load_policy(
     env: Environment | None = None,
     instructions: Sequence[Instruction] = (),
     module: nn.Module | None = None,
-) -> Policy:
+    measures: Sequence[Measure] = (),
+) -> Policy | FeaturePolicy:
     """Read a policy file. It never imports code, so pass in whatever parts are your own."""
     with blame(Path(path)):
-        record = PolicyRecord.parse(read_bytes(Path(path), MOST_MEGABYTES))
+        record = parse_record(read_bytes(Path(path), MOST_MEGABYTES))
         saved = record.environment
         env = envs_jax.make(saved.name, **saved.settings) if env is None else env
         check_fit(saved.name, saved.inputs, read_space(saved.actions), env)
-        machine = _machine(record, instructions)
-        graph = _graph(record, Assembler(machine, saved.inputs))
-        return Policy(
-            env, machine, graph, read_head(record, machine, graph, env.action_space, module)
-        )
-
-
-def _machine(record: PolicyRecord, own: Sequence[Instruction]) -> Machine:
-    names, memory = record.instructions, record.memory
-    if isinstance(names, list) and names:
-        known = BUILT_IN | {each.name: each for each in own}
-        instructions = tuple(look_up("instruction", name, known) for name in names)
-    else:
-        instructions = look_up("instruction set", names, INSTRUCTION_SETS)
-    chances = tuple(memory) if isinstance(memory, list) else look_up("memory", memory, MEMORIES)
-    inputs = len(record.environment.inputs)
-    return Machine(instructions, record.registers, inputs, chances, record.lasting_registers)
-
-
-def _graph(record: PolicyRecord, assembler: Assembler) -> Graph:
-    seats = roomy(max(map(len, record.teams)), 8)
-    # Both kinds of program run in the same slots, so they get the same room.
-    texts = [text or [] for each in record.learners for text in (each.program, each.action_program)]
-    max_length = roomy(max(map(len, texts)), 32)
-
-    def programs(texts: list[list[str]]) -> Program:
-        rows = []
-        for i, lines in enumerate(texts):
-            with blame(f"learner {i}"):
-                rows.append(assembler.read(lines, max_length))
-        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
-
-    def column(values: Any) -> Array:
-        return jax.device_put(np.array(values, np.int32))
-
-    learners = Learner(
-        programs([learner.program for learner in record.learners]),
-        column([learner.action or 0 for learner in record.learners]),
-        column([ATOMIC if learner.team is None else learner.team for learner in record.learners]),
-        programs([learner.action_program or [] for learner in record.learners])
-        if record.head == "action-programs"
-        else None,
-    )
-    sizes = column([len(team) for team in record.teams])
-    teams = Team(column([team + [0] * (seats - len(team)) for team in record.teams]), sizes, sizes)
-    graph = Graph(learners, teams, column(len(record.learners)), column(len(sizes)))
-    graph.refuse_cycles()
-    return graph.trimmed()
+        if isinstance(record, FeatureRecord):
+            return read_features(record, env, measures)
+        return read_graph(record, env, instructions, module)

@@ -7,12 +7,13 @@ import pydantic
 from pydantic import Field
 
 from envs_jax.settings import InputError, check_number, unknown
+from tpgjax.features.groups import MOST_GROUPS
 from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS
 
 Format = Literal["tpgjax-policy"]
 VERSION = 1
-MOST_MEGABYTES = 32
+MOST_MEGABYTES = 64
 MOST_LEARNERS = 2**15
 MOST_TEAMS = 2**15
 
@@ -53,12 +54,36 @@ class LearnerRecord(_Record):
     action_program: list[str] | None = Field(None, max_length=LONGEST_PROGRAM)
 
 
-class PolicyRecord(_Record):
-    """A whole file. The last team is the root."""
+class ComponentsRecord(_Record):
+    points: list[str] = Field([], max_length=MOST_INPUTS)
+    landmarks: dict[str, list[float]] = Field({}, max_length=MOST_INPUTS)
+    field: BoxRecord | None = None
+    flags: list[str] = Field([], max_length=MOST_INPUTS)
+    scalars: dict[str, list[float]] = Field({}, max_length=MOST_INPUTS)
 
+
+class GroupRecord(_Record):
+    feature: str
+    weights: list[list[float]]  # for each action, one for each tile
+
+
+class _FileRecord(_Record):
     format: Format
     version: int
     environment: EnvironmentRecord
+
+
+class FeatureRecord(_FileRecord):
+    """The file of a feature agent."""
+
+    head: Literal["features"]
+    components: ComponentsRecord
+    groups: list[GroupRecord] = Field(min_length=1, max_length=MOST_GROUPS)
+
+
+class GraphRecord(_FileRecord):
+    """The file of a graph. The last team is the root."""
+
     head: Literal["atomic", "action-programs", "network"]
     network: NetworkRecord | None = None
     instructions: Any  # the name of a set, or a list of the names of instructions
@@ -88,24 +113,25 @@ class PolicyRecord(_Record):
                 check_number(f"learner {i}'s action", learner.action, int, 0, actions - 1)
         return self
 
-    @classmethod
-    def parse(cls, text: bytes) -> Self:
-        """Check what a file holds, or is to hold."""
-        try:
-            content = json.loads(text, object_pairs_hook=_without_repeats)
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"not valid JSON: {error}") from None
-        if not isinstance(content, dict) or content.get("format") not in get_args(Format):
-            raise InputError('not a policy file, which has "format": "tpgjax-policy"')
-        if (version := content.get("version")) != VERSION:
-            raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {VERSION}")
-        try:
-            return cls.model_validate(content)
-        except pydantic.ValidationError as errors:
-            first = errors.errors()[0]
-            cause = first.get("ctx", {}).get("error", first["msg"])
-            place = ".".join(map(str, first["loc"]))
-            raise InputError(f"{place}: {cause}" if place else str(cause)) from None
+
+def parse_record(text: bytes) -> GraphRecord | FeatureRecord:
+    """Check what a file holds, or is to hold."""
+    try:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    if not isinstance(content, dict) or content.get("format") not in get_args(Format):
+        raise InputError('not a policy file, which has "format": "tpgjax-policy"')
+    if (version := content.get("version")) != VERSION:
+        raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {VERSION}")
+    record = FeatureRecord if content.get("head") == "features" else GraphRecord
+    try:
+        return record.model_validate(content)
+    except pydantic.ValidationError as errors:
+        first = errors.errors()[0]
+        cause = first.get("ctx", {}).get("error", first["msg"])
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"{place}: {cause}" if place else str(cause)) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

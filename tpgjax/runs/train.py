@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tpgjax.algorithms.algorithm import Algorithm, Info
+from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.chance import seed_key
-from tpgjax.heads.policy import Policy
+from tpgjax.features.groups import FeatureSet
+from tpgjax.features.notation import notation
 
 # The algorithm is an argument, so runs that differ only in traced settings share compiled code.
 _init = jax.jit(lambda algo, key: algo.init(key))
@@ -18,12 +19,16 @@ _grow = jax.jit(lambda algo, state: algo.grow(state))
 _champion = jax.jit(lambda algo, state: algo.champion(state))
 
 
+def _plain(value: Any) -> Any:
+    return np.str_(", ".join(notation(value))) if isinstance(value, FeatureSet) else value[()]
+
+
 class Result(NamedTuple):
     """What `train` returns."""
 
-    policy: Policy
+    policy: Any
     state: Any
-    history: Info  # each field as an array over the generations
+    history: Any  # each field as an array over the generations
     train_seconds: float  # all but compilation
     compile_seconds: float
 
@@ -33,7 +38,7 @@ def train(
     generations: int | None = None,
     seed: int = 0,
     *,
-    callback: Callable[[int, Info], object] | None = None,
+    callback: Callable[[int, Any], object] | None = None,
 ) -> Result:
     """Run an algorithm from a seed, growing its pools as needed, and return its champion.
 
@@ -43,10 +48,10 @@ def train(
     """
     if generations is not None:
         algo = algo.replace(generations=generations)
-    infos: list[Info] = []
+    infos: list[Any] = []
 
-    def report(info: Info) -> None:
-        infos.append(jax.tree.map(lambda value: np.asarray(value)[()], info))
+    def report(info: Any) -> None:
+        infos.append(type(info)(*map(_plain, jax.device_get(info))))
         if callback is not None:
             callback(len(infos), infos[-1])
 
@@ -59,7 +64,7 @@ def train(
         compile_seconds += time.perf_counter() - start
         return executable
 
-    def run(algo: Algorithm) -> tuple[Policy, Any]:
+    def run(algo: Algorithm) -> tuple[Any, Any]:
         if groundwork := algo.groundwork():
             algo = algo.replace(base=run(groundwork)[0])
         state = compiled(_init, algo, key)(algo, key)
@@ -72,7 +77,7 @@ def train(
             else:
                 report(info)
         policy = compiled(_champion, algo, state)(algo, state)
-        return policy._replace(env=algo.env, graph=policy.graph.trimmed()), state
+        return policy._replace(env=algo.env).trimmed(), state
 
     key, start = seed_key(seed), time.perf_counter()
     policy, state = run(algo)

@@ -1,0 +1,155 @@
+"""Sarsa(λ) on features that do not change: the baselines of the feature paper (section 4)."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from envs_jax import Discrete, InputError, setting
+from envs_jax.settings import check_number
+from tpgjax.algorithms.algorithm import Algorithm, spread_of
+from tpgjax.cores import on_all_cores
+from tpgjax.features.agents import Agents
+from tpgjax.features.fixed_sets import hand_coded, tabular
+from tpgjax.features.groups import FeatureSet
+from tpgjax.features.measures import MOST_WEIGHTS, Measure
+from tpgjax.features.notation import parse_features
+from tpgjax.features.policy import FeaturePolicy
+from tpgjax.features.sarsa import SarsaRules
+from tpgjax.rollout.learning import learn
+
+_MOST_SCORES, _MOST_POOL = 10**8, 2**30
+
+
+class SarsaAlgorithm(Algorithm):
+    """An algorithm whose agents learn by Sarsa(λ). It has the settings that all such share."""
+
+    generations: int = Algorithm.with_default("generations", 15)
+    agents: int = setting(20, "Agents, which learn side by side.", 1, 10**5, static=True)
+    episodes: int = setting(200, "Episodes of an agent in a generation.", 1, 10**6, static=True)
+    alpha: float = setting(0.1, "Step size α, shared among the groups.", 0, 1)
+    trace_decay: float = setting(0.95, "Decay λ of the traces.", 0, 1)
+    epsilon: float = setting(0.05, "Chance ε of a random action while learning.", 0, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        env = self.env
+        if not isinstance(env.action_space, Discrete):
+            raise InputError(f"{self.name} needs one discrete action, unlike {env.name}")
+        if not env.components.columns(env.input_names):
+            raise InputError(f"{self.name} needs {env.name} to declare its components")
+        most = _MOST_SCORES // self.agents
+        check_number(f"with {self.agents} agents, episodes", self.episodes, int, 1, most)
+
+    @property
+    def actions(self) -> int:
+        assert isinstance(self.env.action_space, Discrete)
+        return self.env.action_space.n
+
+    @property
+    def rules(self) -> SarsaRules:
+        return SarsaRules(self.alpha, self.trace_decay, self.epsilon)
+
+
+class SarsaState(NamedTuple):
+    """The agents of all trials."""
+
+    key: Array  # never advanced: each use folds in the generation
+    generation: Array
+    agents: Agents
+    totals: Array  # float32[agents]: the sum of each one's mean returns so far
+    overflow: Array  # never set
+
+
+class SarsaInfo(NamedTuple):
+    """The agents' mean returns in one generation, exploration included."""
+
+    best: Array
+    median: Array
+    worst: Array
+    mean: Array
+    env_steps: Array
+
+
+class FixedFeatures(SarsaAlgorithm):
+    """Agents with one feature set. Each is an independent trial."""
+
+    presets: ClassVar = {"paper": {}}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        weights = sum(self.feature_set().group_sizes()) * self.actions
+        check_number("tiles × actions", weights, int, 1, MOST_WEIGHTS)
+        check_number("agents × tiles × actions", self.agents * weights, int, 1, _MOST_POOL)
+
+    @abc.abstractmethod
+    def feature_set(self) -> FeatureSet:
+        """Return the features of every agent."""
+
+    def init(self, key: Array) -> SarsaState:
+        agents = Agents.of(
+            self.feature_set(), self.agents, self.actions, self.env.optimistic_return
+        )
+        totals = jnp.zeros(self.agents, jnp.float32)
+        return on_all_cores(SarsaState(key, jnp.int32(0), agents, totals, jnp.bool_(False)))
+
+    def step(self, state: SarsaState) -> tuple[SarsaState, SarsaInfo]:
+        # As constants, the settings and physics would round differently from traced ones.
+        self = lax.optimization_barrier(self)
+        keys = jax.random.split(jax.random.fold_in(state.key, state.generation), self.agents)
+        tiles = len(state.agents.weights) // self.agents
+        agents, returns, steps = learn(
+            self.env, state.agents, keys, self.episodes, self.rules, tiles
+        )
+        means = returns.mean(1)
+        state = state._replace(
+            generation=state.generation + 1, agents=agents, totals=state.totals + means
+        )
+        return state, SarsaInfo(*spread_of(means), means.mean(), steps)
+
+    def grow(self, state: SarsaState) -> SarsaState:
+        return state
+
+    def champion(self, state: SarsaState) -> FeaturePolicy:
+        """Return the agent with the highest mean return over all its training."""
+        tiles = len(state.agents.weights) // self.agents
+        return FeaturePolicy(self.env, *state.agents.one(state.totals.argmax(), tiles))
+
+
+class Sarsa(FixedFeatures):
+    """Sarsa(λ) on tile-coded features, hand-coded or your own, in independent trials.
+
+    >>> import envs_jax
+    >>> algo = Sarsa(envs_jax.make("keepaway"), features="Dist(keeper1-taker1) x10")
+    """
+
+    name = "sarsa"
+
+    features: str | Sequence[str] = setting("hand-coded", "Or groups in the paper's notation.")
+    # A user's own, which `features` names.
+    measures: tuple[Measure, ...] = dataclasses.field(
+        default=(), kw_only=True, metadata={"static": True}
+    )
+
+    def __post_init__(self) -> None:
+        vars(self)["measures"] = tuple(self.measures)
+        super().__post_init__()
+
+    def feature_set(self) -> FeatureSet:
+        text = hand_coded(self.env) if self.features == "hand-coded" else self.features
+        return parse_features(text, self.env, self.measures)
+
+
+class TabularSarsa(FixedFeatures):
+    """Sarsa(λ) with a table of all states, in independent trials."""
+
+    name = "sarsa-tabular"
+
+    episodes: int = FixedFeatures.with_default("episodes", 33_334)
+
+    def feature_set(self) -> FeatureSet:
+        return tabular(self.env)

@@ -1,0 +1,48 @@
+"""Feature sets that do not evolve: the paper's hand-coded ones, and a table (section 4)."""
+
+from envs_jax import Environment
+from tpgjax.features.groups import FeatureSet
+from tpgjax.features.measures import FLAG, POINT_X, POINT_Y, SCALAR
+from tpgjax.features.notation import Leaf, assemble
+
+_MEASUREMENTS = {
+    "knight-joust": """
+        Dist(player-opponent) Angle(player-opponent-upperright) Angle(player-opponent-upperleft)
+    """,
+    "keepaway": """
+        Dist(keeper1-center) Dist(keeper2-center) Dist(keeper3-center)
+        Dist(taker1-center) Dist(taker2-center)
+        Dist(keeper1-keeper2) Dist(keeper1-keeper3) Dist(keeper1-taker1) Dist(keeper1-taker2)
+        Min-Dist(keeper2-taker1-taker2) Min-Dist(keeper3-taker1-taker2)
+        Min-Angle(keeper1-keeper2-taker1-taker2) Min-Angle(keeper1-keeper3-taker1-taker2)
+    """,
+    "mini-soccer": """
+        Dist(player-opponent) Dist(player-rightgoalcenter) Dist(player-leftgoalcenter)
+        Dist(opponent-rightgoalcenter) Dist(opponent-leftgoalcenter)
+        Angle(player-opponent-rightgoaltop) Angle(player-opponent-leftgoalbottom)
+    """,
+}
+
+
+def hand_coded(env: Environment) -> list[str]:
+    """Return the flags, and ten tilings of each of the paper's measurements.
+
+    In another environment, the measurements are its points and scalars.
+    """
+    components = env.components
+    plain = [f"Point-XY({name})" for name in components.points]
+    plain += [f"Scalar({name})" for name in components.scalars]
+    measurements = _MEASUREMENTS.get(env.name, "").split() or plain
+    return [f"Flag({name})" for name in components.flags] + [f"{m} x10" for m in measurements]
+
+
+def tabular(env: Environment) -> FeatureSet:
+    """Return one group, with a tile for each whole-numbered place, flag and tenth of a scalar."""
+    components = env.components
+    group = [Leaf(FLAG, (name,), 0.5, 2) for name in components.flags]
+    group += [Leaf(SCALAR, (name,), 0.5, SCALAR.tiles) for name in components.scalars]
+    if field := components.field:
+        sides = list(zip((POINT_X, POINT_Y), field.low, field.high, strict=True))
+        for name in components.points:
+            group += [Leaf(axis, (name,), 0.5, max(2, round(b - a) + 1)) for axis, a, b in sides]
+    return assemble([group], components, env.input_names)

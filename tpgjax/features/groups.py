@@ -1,0 +1,105 @@
+"""Feature groups, each with one active tile in any state, and the feature set of an agent."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from tpgjax import fingerprints
+from tpgjax.features.measures import Measure
+from tpgjax.features.vocabulary import Reading, Vocabulary
+from tpgjax.tables import gather, put, resize
+
+AXES = 4  # of an evolved group
+MOST_GROUPS = 1024
+
+
+class Group(NamedTuple):
+    """A grid of tiles, with one reading on each axis; or a table of such groups.
+
+    The axes in use come first, and the others hold zeros. The last one varies fastest.
+    """
+
+    reading: Array  # int32[axes]
+    parts: Array  # int32[axes, arity]: components, numbered within their kind
+    offset: Array  # float32[axes]: 0 to 1, where 0.5 is no shift
+    tiles: Array  # int32[axes]
+
+    @property
+    def used(self) -> Array:
+        """bool[..., axes]."""
+        return self.tiles > 0
+
+    @property
+    def size(self) -> Array:
+        """The number of tiles; 0 for padding."""
+        return jnp.where(self.used[..., 0], jnp.maximum(self.tiles, 1).prod(-1, jnp.int32), 0)
+
+    @property
+    def label(self) -> Array:
+        """uint32[..., 2]: equal for groups that print alike, with offsets to one decimal."""
+        words = [self.reading, self.tiles, jnp.round(self.offset * 10)]
+        words += [self.parts.reshape(*self.tiles.shape[:-1], -1)]
+        return fingerprints.of(jnp.concatenate([jnp.uint32(each) for each in words], axis=-1))
+
+
+class FeatureSet(NamedTuple):
+    """The first `count` groups are an agent's features; or a table of such sets."""
+
+    vocabulary: Vocabulary
+    groups: Group  # [room]
+    count: Array
+
+    @staticmethod
+    def empty(vocabulary: Vocabulary, room: int) -> "FeatureSet":
+        whole = jnp.zeros((room, AXES), jnp.int32)
+        parts = jnp.zeros((room, AXES, vocabulary.arity), jnp.int32)
+        return FeatureSet(vocabulary, Group(whole, parts, jnp.float32(whole), whole), jnp.int32(0))
+
+    @property
+    def room(self) -> int:
+        return self.groups.tiles.shape[-2]
+
+    @property
+    def tiles(self) -> Array:
+        """The number of tiles in all groups."""
+        return self.groups.size.sum(-1, dtype=jnp.int32)
+
+    @property
+    def label(self) -> Array:
+        """uint32[..., 2]: equal for sets with the same labels in the same order."""
+        return fingerprints.of(self.groups.label.reshape(*self.count.shape, -1))
+
+    def group_sizes(self) -> list[int]:
+        """Return how many tiles each group has, for one set that is not traced."""
+        tiles = np.asarray(self.groups.tiles).tolist()
+        return [math.prod(filter(None, axes)) for axes in tiles if axes[0]]
+
+    def add(self, group: Group) -> "FeatureSet":
+        """Return one set with one more group, for which there must be room."""
+        return self._replace(groups=put(self.groups, self.count, group), count=self.count + 1)
+
+    def resized(self, room: int) -> "FeatureSet":
+        """Return one set with room for another number of groups."""
+        return self._replace(groups=resize(self.groups, room))
+
+    def tiling(self, measure: Measure, parts: Sequence[ArrayLike], offset: ArrayLike) -> Group:
+        """Return a group, fit for this set, that tiles a measure of the numbered components."""
+        readings = np.array(self.vocabulary.numbers(measure), np.int32)
+        numbers = resize(jnp.array(parts, jnp.int32), self.vocabulary.arity)
+        group = Group(
+            jnp.asarray(readings),
+            jnp.tile(numbers, (len(readings), 1)),
+            jnp.full(len(readings), offset if measure.shifts else 0.5, jnp.float32),
+            jnp.full(len(readings), measure.tiles, jnp.int32),
+        )
+        return resize(group, self.groups.tiles.shape[-1])
+
+    def axes_where(self, group: Group, trait: Callable[[Reading], bool]) -> Array:
+        """Mark the axes of a group whose `Reading` has a trait."""
+        traits = jnp.array([trait(reading) for reading in self.vocabulary.readings])
+        return group.used & gather(traits, group.reading)

@@ -1,0 +1,94 @@
+"""A trained linear agent, which acts greedily."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_jax import Discrete, Environment, InputError, Space
+from tpgjax.features.encoding import Encoder, LoweredSet, for_lanes
+from tpgjax.features.groups import AXES, FeatureSet
+from tpgjax.features.measures import MEASURES
+from tpgjax.features.notation import assemble, leaves
+from tpgjax.features.sarsa import choose_action
+from tpgjax.heads.agent import Agent
+from tpgjax.loops import sum_rows
+from tpgjax.tables import roomy, take
+
+
+class FeaturePolicy(NamedTuple):
+    """Features and weights, perhaps padded, and the environment of their training. A pytree."""
+
+    env: Environment
+    features: FeatureSet
+    weights: Array  # float32[tiles, actions], group after group
+
+    @property
+    def root(self) -> Array:
+        """The number by which the actor knows this policy."""
+        return jnp.int32(0)
+
+    def actor(self) -> "_Actor":
+        """Return the policy lowered, ready to act on batches."""
+        weights = jnp.pad(self.weights, ((0, 1), (0, 0)))
+        return _Actor(LoweredSet.of(self.features, jnp.int32(0)), weights, self.env.action_space)
+
+    def agent(self, seed: int = 0) -> Agent:
+        """Return a stateful callable from an observation to an action, with NumPy in and out."""
+        self.check()
+        return Agent(_lower(self), self.root, len(self.env.input_names), seed)
+
+    def check(self) -> None:
+        """Refuse weights that do not fit the features. A traced policy cannot be checked."""
+        if isinstance(self.features.groups.tiles, jax.core.Tracer):
+            return
+        tiles, space = sum(self.features.group_sizes()), self.env.action_space
+        if len(self.weights) < tiles or [*map(Discrete, self.weights.shape[1:])] != [space]:
+            raise InputError(f"{tiles} tiles cannot have weights of shape {self.weights.shape}")
+
+    def trimmed(self) -> "FeaturePolicy":
+        """Return the policy, which must not be traced, in one of a few standard shapes.
+
+        Most policies then share compiled code, and compute alike before and after they are saved.
+        """
+        components, groups = self.features.vocabulary.components, leaves(self.features)
+        measures = [each for each in MEASURES.values() if each.applies(components)]
+        shape = roomy(len(groups), 16), AXES
+        features = assemble(groups, components, self.env.input_names, measures, shape)
+        tiles = sum(features.group_sizes())
+        weights = np.zeros((roomy(tiles, 2**15), self.weights.shape[1]), np.float32)
+        weights[:tiles] = np.asarray(self.weights)[:tiles]
+        return FeaturePolicy(self.env, *jax.device_put((features, weights)))
+
+
+_lower = jax.jit(FeaturePolicy.actor)
+_Carry = tuple[Encoder, tuple[Array, Array]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Actor:
+    lowered: LoweredSet
+    weights: Array  # with a last row of zeros, which padding reads
+    space: Space
+
+    def start(self, lanes: int, spent: _Carry | None = None) -> _Carry:
+        if spent is not None:
+            return spent
+        encoder = for_lanes(self.lowered, lanes)
+        return encoder, encoder.scratch()
+
+    def act(
+        self, who: Array, carry: _Carry, words: Array, obs: Array, active: Array
+    ) -> tuple[Array, _Carry]:
+        encoder, scratch = carry
+        _, tiles = scratch = encoder.encode(list(jnp.float32(obs)), scratch)
+
+        def weigh(band: Array) -> tuple[None, Array]:
+            return None, encoder.rows(self.weights, take(tiles, band), self.weights.shape[1]).sum(0)
+
+        _, values = sum_rows(weigh, encoder.bands, len(tiles))
+        return choose_action(list(values.T), words), (encoder, scratch)

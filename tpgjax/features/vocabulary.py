@@ -1,0 +1,103 @@
+"""What features can speak of: an environment's components, and some measures."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_jax import Components, InputError, Point
+from tpgjax.features.measures import MEASURES, Measure
+from tpgjax.tables import gather, pick
+
+
+class Reading(NamedTuple):
+    """One of the numbers that a measure gives, with its bounds."""
+
+    measure: Measure
+    number: int
+    low: float
+    high: float
+
+
+class Measurement(NamedTuple):
+    """A reading of particular components."""
+
+    reading: Array
+    parts: list[Array]  # numbered within their kind
+    landmarks: list[Point]  # where each part is, if it is a landmark
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """Numbers the readings of the measures, and the components of each kind."""
+
+    components: Components
+    input_names: tuple[str, ...]
+    measures: tuple[Measure, ...]
+
+    def __post_init__(self) -> None:
+        self.components.columns(self.input_names)
+        if len({measure.name for measure in self.measures}) < len(self.measures):
+            raise InputError("two measures have the same name")
+        for measure in self.measures:
+            # A policy file holds only names, so it would load as the built-in one.
+            if MEASURES.get(measure.name, measure) != measure:
+                raise InputError(f"{measure.name} is a built-in measure; give yours another name")
+
+    @functools.cached_property
+    def readings(self) -> list[Reading]:
+        field = self.components.field
+        corners: Any = (field.low, field.high) if field else ((0, 0), (1, 1))
+        readings = []
+        for measure in self.measures:
+            lows, highs = map(np.atleast_1d, measure.bounds(*map(Point._make, corners)))
+            for number, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
+                if not low < high:
+                    raise InputError(f"{measure.name}'s bounds must rise, unlike {low} to {high}")
+                readings.append(Reading(measure, number, low, high))
+        return readings
+
+    @property
+    def arity(self) -> int:
+        """The most components that a measure takes."""
+        return max(len(measure.takes) for measure in self.measures)
+
+    def numbers(self, measure: Measure) -> list[int]:
+        """Return the places of a measure's readings."""
+        if measure not in self.measures:
+            raise InputError(f"list {measure.name} among the featurizers, even with probability 0")
+        return [i for i, reading in enumerate(self.readings) if reading.measure == measure]
+
+    def measurement(self, reading: Array, parts: Array) -> Measurement:
+        """Look up the landmarks among int32[arity] parts, so that no step has to."""
+        places = [(0, 0)] * len(self.components.points) + list(self.components.landmarks.values())
+        found = gather(jnp.float32(places or [(0, 0)]), parts)
+        return Measurement(reading, list(parts), [Point(*place) for place in found])
+
+    def read(self, inputs: Sequence[Array], measurement: Measurement) -> Array:
+        """Take a measurement in each lane. It may differ between the lanes, as the inputs do."""
+        components, columns = self.components, self.components.columns(self.input_names)
+
+        @functools.cache
+        def component(kind: str, place: int) -> Any:
+            part = measurement.parts[place]
+            if kind == "point":
+                moving = [[inputs[i] for i in columns[name]] for name in components.points]
+                xs, ys = zip(*moving, measurement.landmarks[place], strict=True)
+                return Point(pick(xs, part), pick(ys, part))
+            bounds = {name: components.scalars.get(name, (0, 1)) for name in components.of(kind)}
+            scaled = [(inputs[columns[n][0]] - a) * (1 / (b - a)) for n, (a, b) in bounds.items()]
+            return pick(scaled, part)
+
+        def value(measure: Measure, number: int) -> Array:
+            result = measure.function(*map(component, measure.takes, range(self.arity)))
+            return jnp.float32(jax.tree.leaves(result)[number])
+
+        values = [value(each.measure, each.number) for each in self.readings]
+        return jnp.broadcast_to(pick(values, measurement.reading), inputs[0].shape)

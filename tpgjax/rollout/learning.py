@@ -1,0 +1,171 @@
+"""A population of Sarsa agents learning from whole episodes.
+
+Agents are the lanes. Each starts its next episode as soon as it ends one.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from envs_jax import Environment, Step
+from envs_jax.chance import derive
+from envs_jax.settings import check_number
+from tpgjax.chance import key_of
+from tpgjax.cores import change_on_all_cores
+from tpgjax.features import traces
+from tpgjax.features.agents import Agents
+from tpgjax.features.encoding import Encoder, LoweredSet
+from tpgjax.features.sarsa import Learners, Percept, SarsaRules, stamped, unstamped
+from tpgjax.loops import each_cell, in_lock_step, most, stored
+from tpgjax.tables import choose, gather, length, poke, roomy, take
+
+_MOST_LANES, _VECTOR = 64, 8
+_LEAST_PERIOD = 2048
+_MOST_STAMPS = 2**31
+
+
+class Lessons(NamedTuple):
+    """What `learn` returns."""
+
+    agents: Agents
+    returns: Array  # float32[agents, episodes], exploration included
+    steps: Array  # float32[]: of the environment
+
+
+class _Course(NamedTuple):
+    """Where each lane is in its episodes."""
+
+    state: Any
+    episode: Array
+    time: Array
+    over: Array  # int32: the lane has seen the last observation of this episode
+    weight: Array  # the discount of the next reward
+    total: Array  # −∞ if the observation or the reward stopped being finite
+    steps: Array
+
+
+@functools.partial(jax.jit, static_argnames=("episodes", "tiles"))
+def learn(
+    env: Environment,
+    agents: Agents,
+    keys: Array,
+    episodes: int,
+    rules: SarsaRules = SarsaRules(),  # noqa: B008
+    tiles: int = 0,
+) -> Lessons:
+    """Have each agent learn from that many episodes.
+
+    Args:
+        keys: One for each agent. Agents with the same key meet the same chance in each episode.
+        tiles: Roughly how many an agent has. It affects only speed and rounding, from 10,000 up.
+    """
+    count = length(agents.features)
+    batches = 1 if in_lock_step() else -(-count // _MOST_LANES)
+    each = -(-count // batches)
+    lane = jnp.arange(each if in_lock_step() or each < 32 else -(-each // _VECTOR) * _VECTOR)
+    numbers = jnp.arange(batches)[:, None] * each + lane[None]
+    sets, first, seeds = gather((agents.features, agents.first, jax.random.key_data(keys)), numbers)
+    used = (lane[None] < each) & (numbers < count)
+    sets = choose(used, sets, jax.tree.map(jnp.zeros_like, sets))
+    last = jnp.where(used, first + sets.tiles, 0).max(1) - 1
+    jobs = (
+        jax.vmap(Encoder.of)(jax.vmap(jax.vmap(LoweredSet.of))(sets, first)),
+        seeds,
+        used,
+        first[:, 0],
+        last,
+    )
+
+    start, period = traces.history(env.max_steps), roomy(tiles // 4, _LEAST_PERIOD)
+    stamps = 2 * (start + period) * len(lane) * roomy(agents.weights.shape[1], 2)
+    check_number("max_steps × agents × actions", stamps, int, 1, _MOST_STAMPS)
+
+    def job(table: Array, batch: Array) -> tuple[Array, Any]:
+        encoder, seeds, used, first, last = take(jobs, batch)
+        learners = Learners.start(encoder, table, traces.Ledger.empty(start, period, len(lane)))
+        learners, returns, steps = _learn_lanes(
+            env, encoder, rules, learners, seeds, used, episodes, (start, first, last)
+        )
+        return learners.table, (returns[:, :each].T, steps)
+
+    table, (returns, steps) = change_on_all_cores(job, stamped(agents.weights), batches)
+    agents = agents._replace(weights=unstamped(table))
+    return Lessons(agents, returns.reshape(-1, episodes)[:count], jnp.float32(steps).sum())
+
+
+def _learn_lanes(
+    env: Environment,
+    encoder: Encoder,
+    rules: SarsaRules,
+    learners: Learners,
+    seeds: Array,
+    used: Array,
+    episodes: int,
+    settlement: tuple[int, Array, Array],
+) -> tuple[Learners, Array, Array]:
+    """Returns the learners, their returns[episodes, lanes] and each lane's steps."""
+    lanes = len(used)
+
+    def turn(carry: tuple[Learners, _Course], _: None) -> tuple[Any, Any]:
+        learners, course = carry
+        course, seen = _advance(env, course, learners.action, seeds, episodes)
+        ended = jnp.where(course.over == 1, course.episode, episodes)
+        return (learners.update(encoder, rules, env.discount, seen), course), (ended, course.total)
+
+    def block(carry: Any) -> Any:
+        (learners, course), (ended, totals) = lax.scan(turn, carry[:2], length=traces.BLOCK)
+        cells = (ended * lanes + jnp.arange(lanes)[None]).ravel(), totals.ravel()
+        returns = each_cell(lambda returns, cell: poke(returns, *cell), carry[2], cells)
+        return learners._replace(ledger=learners.ledger.close_block()), course, returns
+
+    def is_learning(carry: Any) -> Array:
+        return most((carry[1].episode < episodes).any())
+
+    def period(carry: Any) -> Any:
+        def has_room(carry: Any) -> Array:
+            return is_learning(carry) & ~carry[0].ledger.is_full
+
+        learners, *rest = lax.while_loop(has_room, block, carry)
+        return learners.settle(*settlement), *rest
+
+    whole, real = jnp.zeros(lanes, jnp.int32), jnp.zeros(lanes, jnp.float32)
+    state, _ = jax.vmap(env.reset)(key_of(*seeds.T[:2]))
+    course = _Course(state, jnp.where(used, -1, episodes), whole, whole + 1, real, real, whole)
+    start = learners, course, jnp.zeros(episodes * lanes + 1, jnp.float32)
+    learners, course, returns = lax.while_loop(is_learning, period, start)
+    return learners, returns[:-1].reshape(-1, lanes), course.steps
+
+
+def _advance(
+    env: Environment, course: _Course, action: Array, seeds: Array, episodes: int
+) -> tuple[_Course, Percept]:
+    """Take a step, or start the next episode where one is over."""
+    over, episode = course.over == 1, jnp.minimum(course.episode + course.over, episodes)
+    time = jnp.where(over, 0, course.time + 1)
+    high, low = stored((derive(seeds[:, 0], episode), seeds[:, 1] + 2 * jnp.uint32(time)))
+    fresh, first_obs = jax.vmap(env.reset, out_axes=(0, 1))(key_of(high, low))
+    step_lanes = jax.vmap(env.step, out_axes=(0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
+    state, step = step_lanes(key_of(high, low), course.state, action)
+
+    inputs = choose(over, list(jnp.float32(first_obs)), list(jnp.float32(step.obs)))
+    state, inputs, step = stored((choose(over, fresh, state), inputs, step._replace(obs=None)))
+    reward = jnp.where(over, 0, jnp.float32(step.reward))
+    finite = functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
+    ends = ~over & (step.terminated | step.truncated | (time >= env.max_steps))
+    total = jnp.where(over, 0, course.total + course.weight * reward)
+    course = _Course(
+        state=state,
+        episode=episode,
+        time=time,
+        over=jnp.int32(ends | ~finite),
+        weight=jnp.where(over, 1, course.weight * env.discount),
+        total=jnp.where(finite, total, -jnp.inf),
+        steps=course.steps + jnp.int32(~over & (episode < episodes)),
+    )
+    words = derive(high, low + 1)
+    return course, Percept(
+        inputs, reward, step.terminated, ~over & finite & (episode < episodes), words
+    )
