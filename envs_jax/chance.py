@@ -1,4 +1,4 @@
-"""Random numbers by hashing, for the innermost loops, where Threefry would cost more than a step."""
+"""Random numbers by hashing, for the innermost loops, where Threefry would cost too much."""
 
 import jax
 import jax.numpy as jnp

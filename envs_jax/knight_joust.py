@@ -8,6 +8,7 @@ from jax import Array
 from envs_jax.chance import uniforms
 from envs_jax.components import Components, corners
 from envs_jax.environment import Environment, Step
+from envs_jax.fusion import stored
 from envs_jax.plane import Point
 from envs_jax.settings import setting
 from envs_jax.spaces import Box, Discrete
@@ -57,7 +58,7 @@ class KnightJoust(Environment):
         x = player.x + 2 * (jnp.float32(action == JUMP_EAST) - jnp.float32(action == JUMP_WEST))
         player = Point(x, player.y + 1).where((x >= 0) & (x <= _LAST), player)
 
-        across, along = uniforms(key, 2)
+        across, along = stored(uniforms(key, 2))
         east, north = map(jnp.sign, opponent.to(player))
         opponent = Point(
             opponent.x + jnp.where(across < self.sideways, east, 0),

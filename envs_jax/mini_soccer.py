@@ -8,6 +8,7 @@ from jax import Array
 from envs_jax.chance import uniforms
 from envs_jax.components import Components, corners
 from envs_jax.environment import Environment, Step
+from envs_jax.fusion import stored
 from envs_jax.plane import Point
 from envs_jax.settings import setting
 from envs_jax.spaces import Box, Discrete
@@ -67,8 +68,10 @@ class MiniSoccer(Environment):
     def step(self, key: Array, state: SoccerState, action: Array) -> tuple[SoccerState, Step]:
         attacking = state.ball == 1
         reply = jnp.where(uniforms(key, 1)[0] < self.idleness, STAND, _opponents_move(state))
+        reply = stored(reply)
         player = _move(state.player, action, attacking, _RIGHT_GOAL)
         opponent = _move(state.opponent, reply, ~attacking, _LEFT_GOAL)
+        player, opponent = stored((player, opponent))
         clash = player.meets(opponent)
         state = SoccerState(
             state.player.where(clash, player),

@@ -32,10 +32,11 @@ def below(word: Array, bound: ArrayLike) -> Array:
 
 
 def weighted(draws: Array, weights: Array) -> Array:
-    """Turn each uniform number in [0, 1) into an index, with chances in proportion to the weights."""
+    """Turn uniform numbers in [0, 1) into indices, with chances in proportion to the weights."""
     ends = jnp.cumsum(weights)
-    method = "scan" if jnp.ndim(draws) else "compare_all"
-    index = jnp.searchsorted(ends, draws * ends[-1], side="right", method=method)
+    places = draws * ends[-1]
+    # A kernel cannot run the search, and one draw does not need it.
+    index = jnp.searchsorted(ends, places, side="right") if draws.ndim else (ends <= places).sum()
     return jnp.int32(jnp.minimum(index, ends.argmax()))
 
 

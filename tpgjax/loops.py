@@ -66,18 +66,6 @@ def sum_rows(
     return count_up(0, count, add, (table, nothing))
 
 
-def stored(tree: T) -> T:
-    """Have a CPU compute these arrays once. XLA would repeat cheap work for each of its uses."""
-    if in_lock_step():
-        return tree
-    # A loop of one turn is a boundary that XLA keeps, as long as it cannot count the turns.
-    return lax.while_loop(
-        lambda c: c[0] < c[1],
-        lambda c: (c[1], c[0], tree),
-        (0, 1, jax.tree.map(jnp.zeros_like, tree)),
-    )[2]
-
-
 def fold_rows(body: Callable[[Array, T], T], count: Array, rows: int, carry: T) -> T:
     """`count_up` from 0, for a body that may run on all `rows` if there is only one."""
     return body(jnp.uint32(0), carry) if rows == 1 else count_up(0, count, body, carry)

@@ -1,4 +1,4 @@
-"""What the benchmarks share: the C yardstick, the command line, and pinning to cores (Linux)."""
+"""What the benchmarks share: the C yardsticks, the command line, and pinning to cores (Linux)."""
 
 import argparse
 import functools
@@ -31,17 +31,26 @@ def pin(cores: int) -> None:
 
 
 @functools.cache
-def _yardstick_path() -> Path:
-    source, binary = Path(__file__).with_name("tpg_cartpole.c"), SCRATCH / "tpg_cartpole"
-    flags = "-O3", "-march=native", "-ffp-contract=off"
-    subprocess.run(["cc", *flags, "-o", binary, source, "-lm"], check=True)
+def _compiled(name: str, *flags: str) -> Path:
+    source, binary = Path(__file__).with_name(f"{name}.c"), SCRATCH / name
+    subprocess.run(["cc", "-O3", "-march=native", *flags, "-o", binary, source, "-lm"], check=True)
     return binary
 
 
 def yardstick(**options: Any) -> dict[str, Any]:
-    """Run the scalar C program, and return what it prints."""
-    arguments = [f"{key}={value}" for key, value in options.items()]
-    return json.loads(subprocess.check_output([_yardstick_path(), *arguments]))
+    """Run the scalar C program of TPG, and return what it prints."""
+    command = [_compiled("tpg_cartpole", "-ffp-contract=off"), *_assignments(options)]
+    return json.loads(subprocess.check_output(command))
+
+
+def sarsa_yardstick(domain: str, mode: str, **options: Any) -> list[dict[str, Any]]:
+    """Run the scalar C program of feature discovery, and return what it prints for each seed."""
+    command = [_compiled("feature_discovery"), domain, mode, *_assignments(options)]
+    return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
+
+
+def _assignments(options: dict[str, Any]) -> list[str]:
+    return [f"{key}={value}" for key, value in options.items()]
 
 
 def train(arguments: str, cache: Path | None = None, env: str = "cartpole") -> dict[str, Any]:

@@ -72,8 +72,8 @@ class LoweredSet(NamedTuple):
 class Encoder(NamedTuple):
     """The feature sets of all lanes, in the form in which they run.
 
-    A *cell* is one group, or one measurement, of one lane. Cells lie lane after lane and group after
-    group, and are cut into *bands* that are long enough to vectorise however few the lanes are.
+    A *cell* is one group, or one measurement, of one lane. The cells lie group after group, and
+    are cut into *bands* that are long enough to vectorise however few the lanes are.
     """
 
     vocabulary: Vocabulary

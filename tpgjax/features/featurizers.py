@@ -1,5 +1,6 @@
-"""Featurizers, which propose one more group for a feature set (section 5.3). None knows a domain."""
+"""Featurizers propose one more group for a feature set (section 5.3). None knows a domain."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -126,9 +127,7 @@ def mutate_features(key: Array, features: FeatureSet, odds: Odds, most_tiles: in
     The set stays as it is if none does in 1,000 tries, or if it is at a limit.
     """
     branches = [
-        jax.tree_util.Partial(lambda *args, each=each: tile_measure(each, *args))
-        if isinstance(each, Measure)
-        else each
+        functools.partial(tile_measure, each) if isinstance(each, Measure) else each
         for each, _ in odds
     ]
     weights = jnp.float32([weight for _, weight in odds])

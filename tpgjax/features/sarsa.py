@@ -8,9 +8,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from envs_jax.chance import derive, fraction
+from envs_jax.fusion import stored
 from tpgjax.features.encoding import Encoder
 from tpgjax.features.traces import Ledger
-from tpgjax.loops import change_rows, each_cell, fold_rows, stored, sum_rows
+from tpgjax.loops import change_rows, each_cell, fold_rows, sum_rows
 from tpgjax.tables import fetch, pick, poke, take
 
 
@@ -101,7 +102,7 @@ class Learners(NamedTuple):
         )
 
     def _read(self, encoder: Encoder, tiles: Array) -> tuple[_Debt, list[Array]]:
-        """Return what the active tiles are owed, and the value of each action with that included."""
+        """Return what the active tiles are owed, and each action's value with that included."""
         look_up = self.ledger.reader(encoder.spread)
         words, width = self.table.ravel(), self.table.shape[1]
         actions = width - 1

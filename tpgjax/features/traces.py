@@ -14,10 +14,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tpgjax.loops import in_lock_step, most, stored
+from envs_jax.fusion import stored
+from tpgjax.loops import in_lock_step, most
 from tpgjax.tables import fetch, put, take
 
 BLOCK = 16
+_FAINT = 2.0**-26  # a trace that float32 cannot tell from none
 _REACH = 256  # steps of history that an accelerator brings up to date at once
 
 
@@ -94,9 +96,12 @@ class Ledger(NamedTuple):
 
 
 def _credit(books: Array, time: Array, rows: int, change: Array, decay: Array) -> Array:
-    block = lax.dynamic_slice_in_dim(books, time, rows)
-    kept, gained = stored(
-        (jnp.stack([jnp.ones_like(decay), decay]), jnp.stack([change, 0 * change]))
-    )
-    block = block * kept[None] + block[:, 1:] * gained[None]
+    """Owe `change` for each unit of trace in some rows, and let their traces decay."""
+    one, zero = jnp.ones_like(decay), jnp.zeros_like(decay)
+    kept, gained = stored((jnp.stack([one, decay])[None], jnp.stack([change, zero])[None]))
+    corner = time, jnp.uint32(1), jnp.uint32(0)
+    traces = lax.dynamic_slice(books, corner, (rows, 1, len(decay)))
+    block = lax.dynamic_slice_in_dim(books, time, rows) * kept + traces * gained
+    is_trace = lax.broadcasted_iota(jnp.int32, block.shape, 1) == 1
+    block = jnp.where(is_trace & (traces < _FAINT), 0, block)
     return lax.dynamic_update_slice_in_dim(books, block, time, 0)

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from envs_jax import Environment, Step
 from envs_jax.chance import derive
+from envs_jax.fusion import stored
 from envs_jax.settings import check_number
 from tpgjax.chance import key_of
 from tpgjax.cores import change_on_all_cores
@@ -19,7 +20,7 @@ from tpgjax.features import traces
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
 from tpgjax.features.sarsa import Learners, Percept, SarsaRules, stamped, unstamped
-from tpgjax.loops import each_cell, in_lock_step, most, stored
+from tpgjax.loops import each_cell, in_lock_step, most
 from tpgjax.tables import choose, gather, length, poke, roomy, take
 
 _MOST_LANES, _VECTOR = 64, 8
