@@ -25,6 +25,7 @@ from tpgjax.heads.agent import Agent
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import BidLayout, Linear, NetworkHead
 from tpgjax.heads.policy import Policy
+from tpgjax.loops import use_schedule
 from tpgjax.programs.instructions import CANONICAL, READ, STABLE, WRITE, Instruction
 from tpgjax.programs.introns import remove_introns
 from tpgjax.programs.lowering import lower
@@ -109,4 +110,5 @@ __all__ = [
     "train",
     "truncation",
     "use_all_cores",
+    "use_schedule",
 ]

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tpgjax.kernel import as_kernel
-from tpgjax.loops import count_up, in_lock_step, scan_rows
+from tpgjax.loops import count_up, fold_rows, in_lock_step, scan_rows
 from tpgjax.tables import blank, put
 
 T = TypeVar("T")
@@ -76,6 +76,8 @@ def change_on_all_cores(
 
         table = blank(jax.eval_shape(make, words, jnp.uint32(0))[1], each)
         mine = (rows + cores - 1 - core) // cores
+        if in_lock_step():
+            return fold_rows(add, mine, each, (words, table))
         return as_kernel(lambda: count_up(0, mine, add, (words, table)))
 
     def share() -> tuple[Array, T]:

@@ -7,6 +7,7 @@ padding. An accelerator does all rows in lock step.
 import math
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from envs_jax.settings import look_up
 from tpgjax.kernel import as_kernel
 from tpgjax.tables import blank, choose, gather, length, put, take
 
@@ -23,9 +25,24 @@ U = TypeVar("U")
 _UNROLLED = 8
 
 
+SCHEDULES = "auto", "row-by-row", "lock-step"
+_schedule = jax.make_user_context("auto")
+
+
+def use_schedule(name: str) -> AbstractContextManager[None]:
+    """Within this context, order the work for a CPU ("row-by-row") or an accelerator ("lock-step").
+
+    The default, "auto", goes by the back end.
+    """
+    look_up("schedule", name, dict.fromkeys(SCHEDULES))
+    return _schedule(name)
+
+
 def in_lock_step() -> bool:
-    """Tell whether the back end wants all rows at once."""
-    return jax.default_backend() != "cpu"
+    """Tell whether all rows are wanted at once."""
+    if _schedule.value == "auto":
+        return jax.default_backend() != "cpu"
+    return _schedule.value == "lock-step"
 
 
 def count_up(start: ArrayLike, stop: ArrayLike, body: Callable[[Array, T], T], carry: T) -> T:
@@ -53,7 +70,10 @@ def sum_rows(
 
     The rows from `count` up to `rows` may be made too, and must add nothing.
     """
-    if in_lock_step() or rows == 1:
+    if rows == 1:
+        row, terms = make(jnp.uint32(0))
+        return jax.tree.map(lambda array: array[None], row), terms
+    if in_lock_step():
         table, terms = jax.vmap(make)(jnp.arange(rows, dtype=jnp.uint32))
         return table, jax.tree.map(lambda array: array.sum(0, dtype=array.dtype), terms)
     make = jax.jit(make)
