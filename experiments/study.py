@@ -1,4 +1,4 @@
-"""What the thesis's experiments share: their options, their test, and their summary."""
+"""What the experiments share: their options, their test, and their summary."""
 
 import argparse
 import dataclasses
