@@ -50,17 +50,18 @@ def count_up(start: ArrayLike, stop: ArrayLike, body: Callable[[Array, T], T], c
     return lax.fori_loop(jnp.uint32(start), jnp.uint32(stop), body, carry)
 
 
-@jax.custom_batching.custom_vmap
 def most(value: Array) -> Array:
     """Return `value` or, under `vmap`, the largest of the batch.
 
     A loop with this bound stays one loop. With a mapped bound it would select its whole carry on
     each turn.
     """
-    return value
+    # Row by row, `vmap` runs one kernel after another anyway.
+    return _most(value) if in_lock_step() else value
 
 
-most.def_vmap(lambda size, batched, values: (most(values.max(0)), False))
+_most: Any = jax.custom_batching.custom_vmap(lambda value: value)
+_most.def_vmap(lambda size, batched, values: (_most(values.max(0)), False))
 
 
 def sum_rows(

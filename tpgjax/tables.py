@@ -55,6 +55,27 @@ def fetch(vector: Array, index: Array) -> Array:
     return lax.gather(vector, index, numbers, (1,), mode="promise_in_bounds")
 
 
+def fetch_runs(vector: Array, starts: Array, size: int) -> Array:
+    """Return [..., size]: the elements from each of the starts on."""
+    numbers = lax.GatherDimensionNumbers((starts.ndim,), (), (0,))
+    return lax.gather(vector, starts[..., None], numbers, (size,), mode="promise_in_bounds")
+
+
+def across(table: Array, row: Array) -> Array:
+    """Return a row of [rows, lanes] or, for an array of rows, each lane's element of its own."""
+    if not jnp.ndim(row):
+        return take(table, row)
+    return table.at[jnp.uint32(row), jnp.arange(len(row), dtype="uint32")].get(
+        mode="promise_in_bounds"
+    )
+
+
+def put_across(table: Array, rows: Array, values: Array, where: Array) -> Array:
+    """Set each marked lane's element of its own row."""
+    index = jnp.where(where, jnp.uint32(rows), len(table)), jnp.arange(len(rows), dtype="uint32")
+    return table.at[index].set(values, mode="drop", unique_indices=True)
+
+
 def poke(vector: Array, index: Array, value: Array) -> Array:
     """Set one element or an array of them. An index past the end may set the last, or nothing."""
     if not jnp.ndim(index):
@@ -147,9 +168,15 @@ class Packed(Generic[T]):
         return Packed(jnp.concatenate(words), structure, fields)
 
     def __getitem__(self, index: ArrayLike) -> T:
-        """Unpack one row of a table."""
-        leaves = []
+        """Unpack one row of a table or, for an array of rows, all of them along a last axis."""
+        leaves, rows = [], jnp.shape(index)
+
+        def word(i: int) -> Array:
+            if rows:
+                return fetch(self.words.ravel(), jnp.uint32(index) * self.words.shape[1] + i)
+            return take(self.words, index, i)
+
         for field, end in zip(self.fields, np.cumsum([f.size for f in self.fields]), strict=True):
-            words = jnp.stack([take(self.words, index, i) for i in range(end - field.size, end)])
-            leaves.append(lax.bitcast_convert_type(words, field.dtype).reshape(field.shape))
+            words = jnp.stack([word(i) for i in range(int(end) - field.size, end)])
+            leaves.append(lax.bitcast_convert_type(words, field.dtype).reshape(field.shape + rows))
         return self.structure.unflatten(leaves)

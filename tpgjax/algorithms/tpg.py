@@ -141,7 +141,9 @@ class TPG(Evolution):
         stand_in = first_alike(actor.graph.fingerprints(), playing)
         distinct = playing & (stand_in == jnp.arange(len(playing)))
         starts = Starts.draw(self.env, candidates.key, self.episodes)
-        returns, steps = play(self.env, actor, positions(distinct), distinct.sum(), starts)
+        returns, steps = play(
+            self.env, actor, positions(distinct), distinct.sum(), starts, self.roots // 2
+        )
         scores = gather(returns, renumber(stand_in, distinct))
         return Results(candidates, scores, steps, actor.overflow)
 

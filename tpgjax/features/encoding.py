@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from tpgjax import fingerprints
 from tpgjax.features.groups import FeatureSet
@@ -123,13 +123,6 @@ class Encoder(NamedTuple):
     def totals(self, values: Array) -> Array:
         """Add up the cells of a band for each lane."""
         return values.reshape(-1, len(self.groups)).sum(0)
-
-    def rows(self, table: Array, tiles: Array, columns: int) -> Array:
-        """Return [groups, lanes, columns] of a table, for a band. Padding gets its last row."""
-        numbers = lax.GatherDimensionNumbers((2,), (0,), (0,))
-        tiles = tiles.reshape(-1, len(self.groups), 1)
-        # XLA keeps an index in range by itself.
-        return lax.gather(table, tiles, numbers, (1, columns), mode="promise_in_bounds")
 
     def scratch(self) -> tuple[Array, Array]:
         """Return room for the measurements and for the tiles."""

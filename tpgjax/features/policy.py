@@ -14,6 +14,7 @@ from tpgjax.features.groups import AXES, FeatureSet
 from tpgjax.features.measures import MEASURES
 from tpgjax.features.notation import assemble, leaves
 from tpgjax.features.sarsa import choose_action
+from tpgjax.features.stamps import Stamped
 from tpgjax.heads.agent import Agent
 from tpgjax.loops import sum_rows
 from tpgjax.tables import roomy, take
@@ -33,8 +34,8 @@ class FeaturePolicy(NamedTuple):
 
     def actor(self) -> "_Actor":
         """Return the policy lowered, ready to act on batches."""
-        weights = jnp.pad(self.weights, ((0, 1), (0, 0)))
-        return _Actor(LoweredSet.of(self.features, jnp.int32(0)), weights, self.env.action_space)
+        lowered = LoweredSet.of(self.features, jnp.int32(0))
+        return _Actor(lowered, Stamped.of(self.weights), self.env.action_space)
 
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
@@ -72,7 +73,7 @@ _Carry = tuple[Encoder, tuple[Array, Array]]
 @dataclasses.dataclass(frozen=True)
 class _Actor:
     lowered: LoweredSet
-    weights: Array  # with a last row of zeros, which padding reads
+    table: Stamped
     space: Space
 
     def start(self, lanes: int, spent: _Carry | None = None) -> _Carry:
@@ -88,7 +89,13 @@ class _Actor:
         _, tiles = scratch = encoder.encode(list(jnp.float32(obs)), scratch)
 
         def weigh(band: Array) -> tuple[None, Array]:
-            return None, encoder.rows(self.weights, take(tiles, band), self.weights.shape[1]).sum(0)
+            return None, self.table.weights(take(tiles, band).reshape(-1, len(active))).sum(0)
 
         _, values = sum_rows(weigh, encoder.bands, len(tiles))
         return choose_action(list(values.T), words), (encoder, scratch)
+
+    def busy(self, carry: _Carry) -> Array:
+        return jnp.bool_(False)
+
+    def restart(self, carry: _Carry, lanes: Array) -> _Carry:
+        return carry

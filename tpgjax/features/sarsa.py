@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax.chance import derive, fraction
 from envs_jax.fusion import stored
 from tpgjax.features.encoding import Encoder
+from tpgjax.features.stamps import Stamp, Stamped
 from tpgjax.features.traces import Ledger
-from tpgjax.loops import change_rows, each_cell, fold_rows, sum_rows
-from tpgjax.tables import fetch, pick, poke, take
+from tpgjax.loops import fold_rows, sum_rows
+from tpgjax.tables import pick, take
 
 
 class SarsaRules(NamedTuple):
@@ -45,16 +46,6 @@ def choose_action(values: Sequence[Array], words: Array, epsilon: ArrayLike = 0.
     return sum((jnp.int32(count <= draw) for count in counts[1:-1]), jnp.zeros_like(words, "int32"))
 
 
-def stamped(weights: Array) -> Array:
-    """Return the weights as words, each row with a stamp that is owed nothing, and a spare row."""
-    return jnp.pad(_to_words(weights), ((0, 1), (0, 1)))
-
-
-def unstamped(table: Array) -> Array:
-    """Return the weights of a table whose tiles have all collected their due."""
-    return _to_floats(table[:-1, :-1])
-
-
 class _Debt(NamedTuple):
     """What an active tile is owed."""
 
@@ -64,9 +55,9 @@ class _Debt(NamedTuple):
 
 
 class Learners(NamedTuple):
-    """Agents in the middle of learning. A stamp holds a ledger's entry, and then an action."""
+    """Agents in the middle of learning."""
 
-    table: Array  # uint32[tiles, actions + 1], from `stamped`
+    table: Stamped
     ledger: Ledger
     action: Array  # int32[lanes]: the one to take now
     expected: Array  # float32[lanes]: its value
@@ -74,7 +65,7 @@ class Learners(NamedTuple):
     debts: _Debt  # scratch space too
 
     @staticmethod
-    def start(encoder: Encoder, table: Array, ledger: Ledger) -> "Learners":
+    def start(encoder: Encoder, table: Stamped, ledger: Ledger) -> "Learners":
         cells, zeros = jnp.float32(encoder.first), jnp.zeros(ledger.lanes, jnp.float32)
         debts = _Debt(jnp.uint32(encoder.first), cells, cells)
         return Learners(table, ledger, jnp.int32(zeros), zeros, encoder.scratch(), debts)
@@ -104,81 +95,43 @@ class Learners(NamedTuple):
     def _read(self, encoder: Encoder, tiles: Array) -> tuple[_Debt, list[Array]]:
         """Return what the active tiles are owed, and each action's value with that included."""
         look_up = self.ledger.reader(encoder.spread)
-        words, width = self.table.ravel(), self.table.shape[1]
-        actions = width - 1
 
         def read(band: Array) -> tuple[_Debt, Any]:
-            tile = take(tiles, band)
-            stamp = jnp.where(
-                take(encoder.first, band) >= 0, fetch(words, tile * width + actions), 0
-            )
-            entry, marked = self._split(stamp)
+            entry, marked = self.table.stamps(tile := take(tiles, band))
             debt = _Debt(marked, *look_up(entry))
-            owed = [jnp.where(marked == action, debt.owed, 0) for action in range(actions)]
-            rows = encoder.rows(self.table, tile, actions)
-            return debt, (_to_floats(rows).sum(0), owed)
+            weights = self.table.weights(tile.reshape(-1, self.ledger.lanes)).sum(0)
+            owed = [jnp.where(marked == a, debt.owed, 0) for a in range(self.table.actions)]
+            return debt, (weights, owed)
 
         debts, (weights, owed) = sum_rows(read, encoder.bands, len(tiles), self.debts)
-        return debts, [weights[:, a] + encoder.totals(owed[a]) for a in range(actions)]
+        return debts, [weights[:, a] + encoder.totals(each) for a, each in enumerate(owed)]
 
     def _write(
         self, encoder: Encoder, tiles: Array, debts: _Debt, action: Array, change: Array
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Stamped, Array]:
         """Pay the active tiles, this step's change too, and stamp them for the action.
 
         Returns the table, and how much the change added to the action's value.
         """
-        lanes = jnp.arange(self.ledger.lanes, dtype=jnp.uint32)
-        stamps = (self.ledger.entry(self.ledger.time + 1) + lanes) << self._action_bits
-        stamps, change = encoder.spread(stamps | jnp.uint32(action)), encoder.spread(change)
-        width = self.table.shape[1]
+        entries = self.ledger.entry(self.ledger.time + 1) + jnp.arange(len(action), dtype="uint32")
+        stamp = Stamp(encoder.spread(entries), encoder.spread(jnp.uint32(action)))
+        change = encoder.spread(change)
 
-        def pay(words: Array, cell: tuple[Array, ...]) -> Array:
-            weight_at, owed, stamp_at, stamp = cell
-            weight = _to_floats(fetch(words, weight_at)) + owed
-            return poke(poke(words, weight_at, _to_words(weight)), stamp_at, stamp)
-
-        def write(band: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            debt, row = take(debts, band), take(tiles, band) * width
+        def write(band: Array, carry: tuple[Stamped, Array]) -> tuple[Stamped, Array]:
+            debt = take(debts, band)
             more = change * debt.trace
-            words = each_cell(
-                pay, carry[0], (row + debt.action, debt.owed + more, row + (width - 1), stamps)
-            )
-            return words, carry[1] + jnp.where(debt.action == self._split(stamps)[1], more, 0)
+            table = carry[0].pay(take(tiles, band), debt.action, debt.owed + more, stamp)
+            return table, carry[1] + jnp.where(debt.action == stamp.action, more, 0)
 
-        words, gain = fold_rows(
-            write, encoder.bands, len(tiles), (self.table.ravel(), jnp.zeros_like(change))
-        )
-        return words.reshape(-1, width), encoder.totals(gain)
+        start = self.table, jnp.zeros_like(change)
+        table, gain = fold_rows(write, encoder.bands, len(tiles), start)
+        return table, encoder.totals(gain)
 
     def settle(self, start: int, first_tile: Array, last_tile: Array) -> "Learners":
         """Have a range of tiles collect their dues, and set the ledger's clock back to `start`.
 
         The ledger must have just closed a block.
         """
-        owed = self.ledger.books.ravel()
-        back = self.ledger.entry(self.ledger.time - start) << self._action_bits
-
-        def collect(row: Array) -> Array:
-            entry, marked = self._split(stamp := row[-1])
-            column = jnp.arange(len(row), dtype=jnp.uint32)
-            row = jnp.where(column == marked, _to_words(_to_floats(row) + fetch(owed, entry)), row)
-            return jnp.where(column == len(row) - 1, jnp.maximum(stamp, back) - back, row)
-
-        table = change_rows(collect, self.table, first_tile, last_tile + 1)
+        back = self.ledger.entry(self.ledger.time - start)
+        table = self.table.collect(self.ledger.books.ravel(), back, first_tile, last_tile)
         return self._replace(table=table, ledger=self.ledger.paid(start))
-
-    @property
-    def _action_bits(self) -> int:
-        return (self.table.shape[1] - 2).bit_length()
-
-    def _split(self, stamp: Array) -> tuple[Array, Array]:
-        return stamp >> self._action_bits, stamp & (2**self._action_bits - 1)
-
-
-def _to_floats(words: Array) -> Array:
-    return lax.bitcast_convert_type(words, jnp.float32)
-
-
-def _to_words(floats: Array) -> Array:
-    return lax.bitcast_convert_type(floats, jnp.uint32)

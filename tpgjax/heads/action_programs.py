@@ -4,18 +4,17 @@ import dataclasses
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from envs_jax import Space
 from tpgjax.fingerprints import first_alike
 from tpgjax.graphs.graph import Graph
-from tpgjax.graphs.walk import LoweredGraph, Workspace
+from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
-from tpgjax.heads.actor import GraphActor
+from tpgjax.heads.actor import GraphActor, Workspace
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.program import Machine
-from tpgjax.programs.tape import Scratch, Tape
+from tpgjax.programs.tape import Tape
 
 
 def lower_actions(machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Tape:
@@ -52,18 +51,6 @@ class _Actor(GraphActor):
     def act(
         self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
     ) -> tuple[Any, Workspace]:
-        leaves, carry, _ = self.graph.walk(who, carry.observe(obs, words), active)
-
-        def run_leaf(state: tuple[Array, Array, list[Array], Scratch]) -> Any:
-            leaf, pending, outputs, scratch = state
-            here = pending == leaf
-            results, scratch = self.tape.run(leaf, scratch.masked(here))
-            outputs = [jnp.where(here, new, old) for new, old in zip(results, outputs, strict=True)]
-            pending = jnp.where(here, -1, pending)
-            return pending.max(), pending, outputs, scratch
-
-        pending = jnp.where(active, leaves, -1)
-        outputs = [jnp.zeros(len(active), jnp.float32)] * actions.width(self.space)
-        start = pending.max(), pending, outputs, carry.scratch
-        *_, outputs, scratch = lax.while_loop(lambda state: state[0] >= 0, run_leaf, start)
-        return actions.decode(self.space, outputs), carry._replace(scratch=scratch)
+        leaves, carry, _ = carry.observe(obs, words).walk(self.graph, who, active)
+        outputs, carry = carry.run(self.tape, leaves, active)
+        return actions.decode(self.space, outputs), carry

@@ -4,12 +4,17 @@ import abc
 import dataclasses
 from typing import Any, Protocol
 
-from jax import Array
+from jax import Array, lax
 
 from envs_jax import Space
 from tpgjax.graphs.graph import Graph
-from tpgjax.graphs.walk import LoweredGraph
+from tpgjax.graphs.lowered import LoweredGraph
+from tpgjax.graphs.ticks import Ticker
+from tpgjax.graphs.walk import Walker
+from tpgjax.loops import in_lock_step, most
 from tpgjax.programs.program import Machine
+
+Workspace = Walker | Ticker
 
 
 class Actor(Protocol):
@@ -26,11 +31,33 @@ class Actor(Protocol):
     ) -> tuple[Any, Any]:
         """Return individual `who`'s action, with the lanes on its last axis, and the next carry.
 
+        In lock step each lane may have its own `who`, and the action counts where it is not `busy`.
+
         Args:
             words: uint32[lanes], random, for this step of each episode.
             obs: float32[inputs, lanes].
             active: bool[lanes]. The actions of the other lanes are not used.
         """
+
+    def busy(self, carry: Any) -> Array:
+        """In lock step, mark the lanes that need another `act` on the same observation."""
+
+    def restart(self, carry: Any, lanes: Array) -> Any:
+        """In lock step, begin a new episode in the marked lanes."""
+
+
+def decide(
+    actor: Actor, who: Array, carry: Any, words: Array, obs: Array, active: Array
+) -> tuple[Any, Any]:
+    """`actor.act`, repeated until no lane is busy."""
+    result = actor.act(who, carry, words, obs, active)
+    if not in_lock_step():
+        return result
+    return lax.while_loop(
+        lambda result: most(actor.busy(result[1]).any()),
+        lambda result: actor.act(who, result[1], words, obs, actor.busy(result[1])),
+        result,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +73,20 @@ class GraphActor(abc.ABC):
         return self.graph.tape.overflow
 
     def start(self, lanes: int, spent: Any = None) -> Any:
-        return self.graph.start(lanes, spent)
+        if in_lock_step():
+            return Ticker.start(self.graph, lanes, self.layout)
+        return Walker.start(self.graph, lanes, spent)
+
+    def busy(self, carry: Any) -> Array:
+        return carry.busy
+
+    def restart(self, carry: Any, lanes: Array) -> Any:
+        return carry.restart(lanes)
+
+    @property
+    def layout(self) -> Any:
+        """Where the walk notes its bids, if the head reads them."""
+        return None
 
     @abc.abstractmethod
     def act(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from envs_jax import InputError
 from tpgjax.chance import seed_key, words
-from tpgjax.heads.actor import Actor
+from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel
 
 
@@ -18,7 +18,7 @@ from tpgjax.kernel import as_kernel
 def _act(actor: Actor, who: Array, carry: Any, key: Array, obs: Array) -> tuple[Any, Any, Array]:
     key, following = jax.random.split(jax.random.wrap_key_data(key))
     arguments = words(key, 1), obs[:, None], jnp.ones(1, bool)
-    action, carry = as_kernel(lambda: actor.act(who, carry, *arguments))
+    action, carry = as_kernel(lambda: decide(actor, who, carry, *arguments))
     return jax.tree.map(lambda lanes: lanes[..., 0], action), carry, jax.random.key_data(following)
 
 

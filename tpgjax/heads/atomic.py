@@ -7,8 +7,8 @@ from jax import Array
 
 from envs_jax import Space
 from tpgjax.graphs.graph import Graph
-from tpgjax.graphs.walk import LoweredGraph, Workspace
-from tpgjax.heads.actor import GraphActor
+from tpgjax.graphs.lowered import LoweredGraph
+from tpgjax.heads.actor import GraphActor, Workspace
 from tpgjax.programs.program import Machine
 
 
@@ -29,5 +29,5 @@ class _Actor(GraphActor):
     def act(
         self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
     ) -> tuple[Array, Workspace]:
-        action, carry, _ = self.graph.walk(who, carry.observe(obs, words), active)
+        action, carry, _ = carry.observe(obs, words).walk(self.graph, who, active)
         return action, carry

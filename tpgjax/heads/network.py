@@ -7,17 +7,16 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import Space
 from tpgjax.graphs.graph import ATOMIC, Graph
-from tpgjax.graphs.walk import LoweredGraph, Workspace
+from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
-from tpgjax.heads.actor import GraphActor
-from tpgjax.loops import count_up
+from tpgjax.heads.actor import GraphActor, Workspace
 from tpgjax.programs.program import Machine
-from tpgjax.tables import roomy, take
+from tpgjax.tables import roomy
 
 FEATURE_LIMIT = 20.0
 FEWEST_FEATURES = 8
@@ -56,6 +55,11 @@ class BidLayout:
                 offsets[team], used = used, used + int(teams.size[team])
                 queue.extend(pointers[teams.members[team, : teams.size[team]]])
         return BidLayout(jax.device_put(offsets), roomy(used, FEWEST_FEATURES))
+
+    @staticmethod
+    def clip(bids: Array) -> Array:
+        """Return the features that stand for some bids."""
+        return _clip(bids)
 
 
 @jax.tree_util.register_dataclass
@@ -118,24 +122,15 @@ class NetworkActor(GraphActor):
 
     def think(self, who: Array, workspace: Workspace, active: Array) -> Thought:
         """Walk the graph, and apply the module to what the walk leaves."""
-        layout, lanes = self.head.layout, len(active)
-        if layout is None:
-            _, workspace, _ = self.graph.walk(who, workspace, active)
+        _, workspace, features = workspace.walk(self.graph, who, active, self.layout)
+        if features is None:
             assert workspace.scratch.memory is not None
             features = _clip(workspace.scratch.memory.cells).ravel()
-            return Thought(features, self.head.outputs(features, lanes), workspace)
+        return Thought(features, self.head.outputs(features, len(active)), workspace)
 
-        def note_bids(features: Array, team: Array, bids: Array, here: Array) -> Array:
-            def note(seat: Array, features: Array) -> Array:
-                start = (jnp.uint32(take(layout.offsets, team)) + seat) * lanes
-                bid = jnp.where(here, _clip(take(bids, seat)), 0)
-                return lax.dynamic_update_slice(features, bid, (start,))
-
-            return count_up(0, take(self.graph.sizes, team), note, features)
-
-        unvisited = jnp.zeros(layout.features * lanes, jnp.float32)
-        _, workspace, features = self.graph.walk(who, workspace, active, note_bids, unvisited)
-        return Thought(features, self.head.outputs(features, lanes), workspace)
+    @property
+    def layout(self) -> BidLayout | None:
+        return self.head.layout
 
 
 def _clip(features: Array) -> Array:

@@ -43,10 +43,17 @@ class Memory(NamedTuple):
         words, row = jnp.zeros(columns * lanes, jnp.uint32), jnp.zeros(columns * lanes, jnp.float32)
         return Memory(jnp.zeros((rows, columns * lanes), jnp.float32), words, words, row)
 
-    def seeded(self, words: Array) -> "Memory":
-        """Start the coins of a step from one random word for each lane."""
+    def cleared(self, lanes: Array) -> "Memory":
+        """Empty the marked lanes."""
+        return self._replace(cells=jnp.where(self._spread(lanes)[None], 0, self.cells))
+
+    def seeded(self, words: Array, keep: Array | None = None) -> "Memory":
+        """Start a step's coins from a random word for each lane, apart from those to `keep`."""
         seeds = [derive(words, jnp.uint32(k)) | 1 for k in range(len(self.dice) // len(words))]
-        return self._replace(dice=_by_column(self.dice, seeds), parked=jnp.zeros_like(self.parked))
+        dice = _by_column(self.dice, seeds)
+        if keep is not None:
+            dice = jnp.where(self._spread(keep), self.dice | self.parked, dice)
+        return self._replace(dice=dice, parked=jnp.zeros_like(self.parked))
 
     def masked(self, active: Array) -> "Memory":
         """Let only the active lanes write. The others do not even use up coins."""
@@ -55,11 +62,12 @@ class Memory(NamedTuple):
         return self._replace(dice=dice.ravel(), parked=(seeds ^ dice).ravel())
 
     def read(self, cell: Array, lanes: int) -> Array:
-        """Algorithm 14: return one cell, counted row by row."""
+        """Algorithm 14: return one cell, counted row by row, or each lane's own."""
         columns = len(self.dice) // lanes
-        return lax.dynamic_slice(self.cells, (cell // columns, cell % columns * lanes), (1, lanes))[
-            0
-        ]
+        row, start = cell // columns, cell % columns * lanes
+        if cell.ndim:
+            return self.cells.at[row, start + jnp.arange(lanes, dtype="uint32")].get(mode="clip")
+        return lax.dynamic_slice(self.cells, (row, start), (1, lanes))[0]
 
     def write(self, chances: Sequence[float], registers: Sequence[Array]) -> "Memory":
         """Algorithm 13: copy register k to column k of each row, with a coin for each cell."""
@@ -70,3 +78,6 @@ class Memory(NamedTuple):
         hits = self.dice[None] * jumps[:, None] > bars[:, None]
         cells = jnp.where(hits, staged[None], self.cells)
         return Memory(cells, scramble(self.dice), self.parked, staged)  # 0 scrambles to 0
+
+    def _spread(self, lanes: Array) -> Array:
+        return jnp.tile(lanes, len(self.dice) // len(lanes))

@@ -11,7 +11,7 @@ from jax import Array
 
 from envs_jax.settings import InputError, check_number
 from tpgjax.programs.instructions import BUILT_IN, READ, WRITE, Instruction
-from tpgjax.tables import take
+from tpgjax.tables import fetch
 
 MOST_INPUTS = 2**16
 MOST_REGISTERS = 256
@@ -74,7 +74,7 @@ class Machine:
 
     def lookup(self, op: Array, trait: Callable[[Instruction], Any]) -> Array:
         """Return a trait of the instruction with a traced op-code."""
-        return take(jnp.array([trait(each) for each in self.instructions]), op)
+        return fetch(jnp.array([trait(each) for each in self.instructions]), op)
 
     def reads(self, op: Array, argument: str) -> Array:
         """Tell whether an op-code reads "a", "b", "k" or "m"."""

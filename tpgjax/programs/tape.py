@@ -16,7 +16,7 @@ from tpgjax.loops import count_up
 from tpgjax.programs.instructions import Instruction, clamp
 from tpgjax.programs.memory import Memory
 from tpgjax.programs.program import Machine
-from tpgjax.tables import Packed, put, take
+from tpgjax.tables import Packed, across, put, put_across
 
 
 class Value(NamedTuple):
@@ -30,7 +30,7 @@ class Value(NamedTuple):
         """Return the value in each lane."""
         total = self.offset
         for term in range(len(self.slot)):
-            total = total + self.scale[term] * take(slots, self.slot[term])
+            total = total + self.scale[term] * across(slots, self.slot[term])
         return total
 
 
@@ -66,9 +66,9 @@ class Scratch(NamedTuple):
         values = clamp(values.astype(jnp.float32))
         return self._replace(slots=lax.dynamic_update_slice(self.slots, values, (first, 0)))
 
-    def seeded(self, words: Array) -> "Scratch":
-        """Give each lane a random word for the coins of its writes."""
-        return self._replace(memory=self.memory and self.memory.seeded(words))
+    def seeded(self, words: Array, keep: Array | None = None) -> "Scratch":
+        """Give each lane a random word for the coins of its writes, unless it must `keep` them."""
+        return self._replace(memory=self.memory and self.memory.seeded(words, keep))
 
     def masked(self, active: Array) -> "Scratch":
         """Let only the active lanes write to the memory."""
@@ -100,26 +100,52 @@ class Tape:
             slots = count_up(entry.start, entry.stop, lambda i, s: self._compute(i, s, None), slots)
         else:
             slots, memory = self._run_with_memory(entry, slots, memory)
-        return [clamp(value.read(slots)) for value in entry.outputs], Scratch(slots, memory)
+        scratch = Scratch(slots, memory)
+        return self.outputs(program, scratch), scratch
+
+    def tick(
+        self, programs: Array, nodes: Array, scratch: Scratch, active: Array
+    ) -> tuple[Scratch, Array]:
+        """In each active lane, run that node of its own program, if the program has so many.
+
+        Returns the scratch space, and whether the program has no node left.
+        """
+        entry, (slots, memory) = self.entries[programs], scratch
+        i = entry.start + jnp.uint32(nodes)
+        node, runs = self.nodes[i], active & (i < entry.stop)
+        results = [self._apply(each, node, slots, memory) for each in self.machine.instructions]
+        if memory is not None:
+            writes = self.machine.lookup(node.op, lambda each: each.writes_memory)
+            registers = [value.read(slots) for value in node.registers]
+            memory = memory.masked(runs & writes).write(self.machine.memory, registers)
+        slots = put_across(
+            slots, node.slot, clamp(lax.select_n(jnp.int32(node.op), *results)), runs
+        )
+        return Scratch(slots, memory), i + 1 >= entry.stop
+
+    def outputs(self, program: ArrayLike, scratch: Scratch) -> list[Array]:
+        """Once a program has run, return its output registers."""
+        return [clamp(value.read(scratch.slots)) for value in self.entries[program].outputs]
 
     def carried(self, program: ArrayLike, scratch: Scratch) -> list[Array]:
         """After `run`, return the values that the registers take into the next run."""
         return [clamp(value.read(scratch.slots)) for value in self.entries[program].carried]
 
     def _compute(self, i: Array, slots: Array, memory: Memory | None) -> Array:
-        lanes = slots.shape[1]
-
-        def apply(instruction: Instruction) -> Array:
-            # Unpacked inside the branch, each field goes straight to where it is used.
-            node = self.nodes[i]
-            a, b = node.a.read(slots), node.b.read(slots)
-            if memory is not None and "m" in instruction.reads:
-                b = clamp(memory.read(node.cell, lanes))
-            return jnp.broadcast_to(instruction.function(a, b, node.constant), (lanes,))
-
+        # Unpacked inside the branch, each field goes straight to where it is used.
+        branches = [
+            lambda each=each: self._apply(each, self.nodes[i], slots, memory)
+            for each in self.machine.instructions
+        ]
         node = self.nodes[i]
-        branches = [lambda each=each: apply(each) for each in self.machine.instructions]
         return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
+
+    @staticmethod
+    def _apply(instruction: Instruction, node: Node, slots: Array, memory: Memory | None) -> Array:
+        a, b, lanes = node.a.read(slots), node.b.read(slots), slots.shape[1]
+        if memory is not None and "m" in instruction.reads:
+            b = clamp(memory.read(node.cell, lanes))
+        return jnp.broadcast_to(instruction.function(a, b, node.constant), (lanes,))
 
     def _run_with_memory(self, entry: Entry, slots: Array, memory: Memory) -> tuple[Array, Memory]:
         """Alternate a loop on the slots with one on the memory, so that each changes in place."""

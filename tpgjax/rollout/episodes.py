@@ -12,8 +12,9 @@ from envs_jax import Environment, InputError, Step
 from envs_jax.chance import derive
 from tpgjax.chance import key_of
 from tpgjax.heads import actions
-from tpgjax.heads.actor import Actor
+from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel, fits_kernel
+from tpgjax.loops import most
 from tpgjax.tables import choose
 
 
@@ -64,6 +65,30 @@ class Lanes(NamedTuple):
     record: Any
 
 
+def step_words(keys: Array, time: Array) -> Array:
+    """Return a random word for each lane's actor. Threefry would cost more than a decision."""
+    salt, seed = jax.random.key_data(keys).T[:2]
+    return derive(derive(seed, time), salt)
+
+
+def transition(
+    env: Environment, keys: Array, time: Array, states: Any, action: Any
+) -> tuple[Any, Array, Array, Array, Array]:
+    """Step all lanes.
+
+    Returns the states, float32[inputs, lanes], the rewards, whether both of those are finite, and
+    whether the environment ends the episode.
+    """
+    high, low = jax.random.key_data(keys).T[:2]
+    step_lanes = jax.vmap(env.step, (0, 0, -1), (0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
+    states, step = step_lanes(key_of(high, low + jnp.uint32(time)), states, action)
+    shape = len(env.input_names), len(keys)
+    chex.assert_shape(step.obs, shape, custom_message="reset and step must agree")
+    reward = jnp.float32(step.reward)
+    finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(reward)
+    return states, step.obs, reward, finite, step.terminated | step.truncated
+
+
 def play_lanes(
     env: Environment,
     actor: Actor,
@@ -81,32 +106,27 @@ def play_lanes(
         spent: An earlier carry of the actor, whose space may be reused.
         watch: Returns `record` with one more step in it.
     """
-    step_lanes = jax.vmap(env.step, (0, 0, -1), (0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
     any_action = actions.placeholder(actor.space, len(used))
-    env_fits = fits_kernel(step_lanes, starts.keys, starts.states, any_action)
-    # Threefry would cost more than a whole decision, so a step's chance is hashed or counted.
-    salt, seed = jax.random.key_data(starts.keys).T[:2]
+    env_fits = fits_kernel(transition, env, starts.keys, jnp.int32(0), starts.states, any_action)
 
     def advance(lanes: Lanes) -> Lanes:
-        alive, words = lanes.alive == 1, derive(derive(seed, jnp.uint32(lanes.time)), salt)
+        alive, words = lanes.alive == 1, step_words(starts.keys, lanes.time)
 
         def act() -> tuple[Any, Any]:
-            return actor.act(who, lanes.carry, words, lanes.obs, alive)
+            return decide(actor, who, lanes.carry, words, lanes.obs, alive)
 
         # If the environment keeps the whole loop out of a kernel, the decision is one by itself.
         action, carry = act() if env_fits else as_kernel(act)
-        keys = key_of(salt, seed + jnp.uint32(lanes.time))
-        states, step = step_lanes(keys, lanes.states, action)
-        chex.assert_equal_shape([step.obs, lanes.obs], custom_message="reset and step must agree")
-        reward = jnp.float32(step.reward)
-        finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(reward)
+        states, obs, reward, finite, ends = transition(
+            env, starts.keys, lanes.time, lanes.states, action
+        )
         returns = jnp.where(finite, lanes.returns + lanes.weight * reward, -jnp.inf)
-        goes_on = jnp.int32(alive & finite & ~step.terminated & ~step.truncated)
+        goes_on = jnp.int32(alive & finite & ~ends)
         return Lanes(
             time=lanes.time + 1,
             weight=lanes.weight * env.discount,
             states=choose(alive, states, lanes.states),
-            obs=step.obs,
+            obs=obs,
             carry=carry,
             alive=goes_on,
             playing=goes_on.sum(dtype=jnp.int32),
@@ -129,4 +149,6 @@ def play_lanes(
         steps=jnp.int32(0),
         record=record,
     )
-    return lax.while_loop(lambda at: (at.playing > 0) & (at.time < env.max_steps), advance, first)
+    return lax.while_loop(
+        lambda at: most(at.playing > 0) & (at.time < env.max_steps), advance, first
+    )

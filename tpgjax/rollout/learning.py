@@ -19,7 +19,8 @@ from tpgjax.cores import change_on_all_cores
 from tpgjax.features import traces
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
-from tpgjax.features.sarsa import Learners, Percept, SarsaRules, stamped, unstamped
+from tpgjax.features.sarsa import Learners, Percept, SarsaRules
+from tpgjax.features.stamps import Stamped
 from tpgjax.loops import each_cell, in_lock_step, most
 from tpgjax.tables import choose, gather, length, poke, roomy, take
 
@@ -63,7 +64,7 @@ def learn(
         keys: One for each agent. Agents with the same key meet the same chance in each episode.
         tiles: Roughly how many an agent has. It affects only speed and rounding, from 10,000 up.
     """
-    count = length(agents.features)
+    count, actions = length(agents.features), agents.weights.shape[1]
     batches = 1 if in_lock_step() else -(-count // _MOST_LANES)
     each = -(-count // batches)
     lane = jnp.arange(each if in_lock_step() or each < 32 else -(-each // _VECTOR) * _VECTOR)
@@ -81,19 +82,21 @@ def learn(
     )
 
     start, period = traces.history(env.max_steps), roomy(tiles // 4, _LEAST_PERIOD)
-    stamps = 2 * (start + period) * len(lane) * roomy(agents.weights.shape[1], 2)
+    stamps = 2 * (start + period) * len(lane) * roomy(actions, 2)
     check_number("max_steps × agents × actions", stamps, int, 1, _MOST_STAMPS)
 
-    def job(table: Array, batch: Array) -> tuple[Array, Any]:
+    def job(words: Array, batch: Array) -> tuple[Array, Any]:
         encoder, seeds, used, first, last = take(jobs, batch)
-        learners = Learners.start(encoder, table, traces.Ledger.empty(start, period, len(lane)))
+        learners = Learners.start(
+            encoder, Stamped(words, actions), traces.Ledger.empty(start, period, len(lane))
+        )
         learners, returns, steps = _learn_lanes(
             env, encoder, rules, learners, seeds, used, episodes, (start, first, last)
         )
-        return learners.table, (returns[:, :each].T, steps)
+        return learners.table.words, (returns[:, :each].T, steps)
 
-    table, (returns, steps) = change_on_all_cores(job, stamped(agents.weights), batches)
-    agents = agents._replace(weights=unstamped(table))
+    words, (returns, steps) = change_on_all_cores(job, Stamped.of(agents.weights).words, batches)
+    agents = agents._replace(weights=Stamped(words, actions).all_weights())
     return Lessons(agents, returns.reshape(-1, episodes)[:count], jnp.float32(steps).sum())
 
 

@@ -9,8 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import Environment
-from tpgjax.graphs.walk import Workspace
 from tpgjax.heads import actions
+from tpgjax.heads.actor import Workspace
 from tpgjax.heads.network import NetworkActor
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Moment, Starts, play_lanes
@@ -39,7 +39,10 @@ class _Explorer(NetworkActor):
     def start(self, lanes: int, spent: Any = None) -> tuple[Workspace, Experience]:
         features, zeros = self.head.features(self.graph.tape.machine), jnp.zeros(lanes, jnp.float32)
         slopes = [zeros] * actions.width(self.space)
-        return self.graph.start(lanes), Experience(jnp.tile(zeros, features), slopes, zeros, zeros)
+        return super().start(lanes), Experience(jnp.tile(zeros, features), slopes, zeros, zeros)
+
+    def busy(self, carry: Any) -> Array:
+        return carry[0].busy
 
     def act(
         self, who: Array, carry: Any, words: Array, obs: Array, active: Array

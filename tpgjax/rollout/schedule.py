@@ -1,5 +1,6 @@
-"""Many individuals playing the same episodes: one job for each individual and batch of lanes."""
+"""Many individuals playing the same episodes, in the order that suits the back end."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,9 @@ from jax import Array
 from envs_jax import Environment
 from tpgjax.cores import scan_rows_on_all_cores
 from tpgjax.heads.actor import Actor
+from tpgjax.loops import in_lock_step
 from tpgjax.rollout.episodes import Starts, play_lanes
+from tpgjax.rollout.lock_step import play_games
 from tpgjax.tables import gather, length, take
 
 # Wider batches spread the cost of interpreting; narrower ones carry fewer finished episodes.
@@ -32,11 +35,40 @@ def _batches(episodes: int) -> tuple[int, int]:
     return batches, _VECTOR * -(-episodes // (batches * _VECTOR))
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="usual")
 def play(
+    env: Environment,
+    actor: Actor,
+    individuals: Array,
+    count: Array,
+    starts: Starts,
+    usual: int | None = None,
+) -> Outcome:
+    """Have the first `count` of `individuals` play every episode. The other rows are zeros.
+
+    Args:
+        usual: What `count` tends to be, if far less than all. It affects only speed.
+    """
+    if in_lock_step():
+        return _in_lock_step(env, actor, individuals, count, starts, usual or len(individuals))
+    return _row_by_row(env, actor, individuals, count, starts)
+
+
+def _in_lock_step(
+    env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts, usual: int
+) -> Outcome:
+    episodes = length(starts)
+    games = jnp.arange(len(individuals) * episodes, dtype=jnp.int32)
+    returns, steps = play_games(
+        env, actor, individuals, starts, games, count * episodes, usual * episodes
+    )
+    return Outcome(returns.reshape(-1, episodes), steps)
+
+
+def _row_by_row(
     env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts
 ) -> Outcome:
-    """Have the first `count` of `individuals` play every episode. The other rows are zeros."""
+    """Make a job of each individual and batch of episodes."""
     episodes = length(starts)
     batches, lanes = _batches(episodes)
     numbers = jnp.arange(batches * lanes).reshape(batches, lanes)

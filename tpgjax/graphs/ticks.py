@@ -1,0 +1,122 @@
+"""The same walk for an accelerator, where each lane has its own root and goes at its own pace.
+
+A *tick* runs one node in every lane, and takes the bid where that ends a program. Each call makes a
+fixed number of ticks, so no loop depends on the data. Lanes that need more stay `busy`, and go on
+in the next call.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tpgjax.graphs.lowered import LoweredGraph
+from tpgjax.programs.tape import Scratch, Tape
+from tpgjax.tables import across, choose, fetch, put_across
+
+TICKS = int(os.environ.get("TICKS", 8))
+
+
+class Place(NamedTuple):
+    """How far each lane has come with its decision. Each array is [lanes]."""
+
+    team: Array  # or ~leaf, once the walk has ended
+    seat: Array
+    node: Array  # counted from the start of the program
+    best: Array  # of this team's bids so far
+    edge: Array  # of that bid
+
+    @staticmethod
+    def at(team: Array) -> "Place":
+        zeros = jnp.zeros_like(team)
+        return Place(team, zeros, zeros, jnp.full(team.shape, -jnp.inf, jnp.float32), zeros)
+
+
+class Ticker(NamedTuple):
+    """What `Walker` is, with the same methods."""
+
+    scratch: Scratch
+    place: Place
+    busy: Array  # bool[lanes]: the results of the last call are not yet this lane's decision
+    registers: Array | None  # float32[teams × seats × registers, lanes], if they last
+    visited: Array | None  # bool[teams, lanes]: the registers of the others count as zero
+    notes: Array | None  # float32[features, lanes], if bids are wanted
+
+    @staticmethod
+    def start(graph: LoweredGraph, lanes: int, layout: Any = None) -> "Ticker":
+        machine, registers, visited = graph.tape.machine, None, None
+        if machine.lasting_registers:
+            registers = jnp.zeros((graph.members.size * machine.registers, lanes), jnp.float32)
+            visited = jnp.zeros((len(graph.sizes), lanes), bool)
+        notes = layout and jnp.zeros((layout.features, lanes), jnp.float32)
+        place, busy = Place.at(jnp.full(lanes, ~0, jnp.int32)), jnp.zeros(lanes, bool)
+        return Ticker(graph.tape.scratch(lanes), place, busy, registers, visited, notes)
+
+    def restart(self, lanes: Array) -> "Ticker":
+        """Begin a new episode in the marked lanes, which are not busy."""
+        memory, visited = self.scratch.memory, self.visited
+        scratch = self.scratch._replace(memory=memory and memory.cleared(lanes))
+        return self._replace(
+            scratch=scratch, visited=None if visited is None else visited & ~lanes[None]
+        )
+
+    def observe(self, obs: Array, words: Array) -> "Ticker":
+        return self._replace(scratch=self.scratch.load(obs).seeded(words, keep=self.busy))
+
+    def walk(
+        self, graph: LoweredGraph, root: Array, active: Array, layout: Any = None
+    ) -> tuple[Array, "Ticker", Array | None]:
+        begins = active & ~self.busy
+        place = choose(begins, Place.at(jnp.broadcast_to(root, active.shape)), self.place)
+        notes = None if self.notes is None else jnp.where(begins[None], 0, self.notes)
+        self = self._replace(place=place, notes=notes)
+        self = lax.fori_loop(0, TICKS, lambda _, ticker: ticker._tick(graph, layout), self, unroll=not os.environ.get("ROLL"))
+        notes = None if self.notes is None else self.notes.ravel()
+        leaves = jnp.maximum(~self.place.team, 0)
+        return leaves, self._replace(busy=self.place.team >= 0), notes
+
+    def run(self, tape: Tape, programs: Array, active: Array) -> tuple[list[Array], "Ticker"]:
+        def tick(_: Array, carry: tuple[Scratch, Array, Array]) -> tuple[Scratch, Array, Array]:
+            scratch, node, _ = carry
+            scratch, ends = tape.tick(programs, node, scratch, ~self.busy)
+            return scratch, node + jnp.int32(~self.busy), ends
+
+        start = self.scratch, self.place.node, self.busy
+        scratch, node, ended = lax.fori_loop(0, TICKS // 2, tick, start, unroll=True)
+        place, busy = self.place._replace(node=node), self.busy | ~ended
+        return tape.outputs(programs, scratch), self._replace(
+            scratch=scratch, place=place, busy=busy
+        )
+
+    def _tick(self, graph: LoweredGraph, layout: Any) -> "Ticker":
+        tape, (scratch, place, busy, registers, visited, notes) = graph.tape, self
+        walking, chair = place.team >= 0, place.team * graph.members.shape[1] + place.seat
+        learner = fetch(graph.members.ravel(), chair)
+        rows = [chair * tape.machine.registers + i for i in range(tape.machine.registers)]
+        if registers is not None and visited is not None:
+            held = jnp.stack([across(registers, row) for row in rows])
+            held = jnp.where(across(visited, place.team)[None], held, 0)
+            scratch = scratch.load(held, first=tape.machine.inputs)
+
+        scratch, ends = tape.tick(learner, place.node, scratch, walking)
+        (bid,), bids = tape.outputs(learner, scratch), walking & ends
+        leaves = bids & (place.seat + 1 == fetch(graph.sizes, place.team))
+        if registers is not None and visited is not None:
+            for row, carried in zip(rows, tape.carried(learner, scratch), strict=True):
+                registers = put_across(registers, row, carried, bids)
+            visited = put_across(visited, place.team, leaves, leaves)
+        if notes is not None:
+            row = fetch(layout.offsets, place.team) + place.seat
+            notes = put_across(notes, row, layout.clip(bid), bids)
+
+        wins = bids & (bid > place.best)
+        place = Place(
+            team=place.team,
+            seat=place.seat + jnp.int32(bids),
+            node=jnp.where(bids, 0, place.node + jnp.int32(walking)),
+            best=jnp.where(wins, bid, place.best),
+            edge=jnp.where(wins, fetch(graph.edges.ravel(), chair), place.edge),
+        )
+        place = choose(leaves, Place.at(place.edge), place)
+        return Ticker(scratch, place, busy, registers, visited, notes)

@@ -1,0 +1,95 @@
+"""The schedule for accelerators: a *game* is one individual in one episode, and gets a lane.
+
+All lanes run the same few kernels, though each is at its own point in its game. A lane whose game
+has ended takes the next from a queue, so work follows the live games, and memory the lanes.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from envs_jax import Environment
+from tpgjax.heads.actor import Actor
+from tpgjax.loops import most
+from tpgjax.rollout.episodes import Starts, step_words, transition
+from tpgjax.tables import choose, gather, length, poke
+
+# More lanes than fill a large GPU only lengthen the rounds in which the last games finish.
+_MOST_LANES = int(os.environ.get("LANES", 2**17))
+_MOST_BYTES = 2**31
+# Between two looks at the queue. The host has to wait for each look.
+_ROUNDS = int(os.environ.get("ROUNDS", 32))
+
+
+class _Lanes(NamedTuple):
+    """Each array is [lanes], apart from the carry."""
+
+    game: Array
+    who: Array
+    now: Starts  # the keys, and the latest states and observations
+    time: Array
+    weight: Array  # the discount of the next reward
+    total: Array
+    alive: Array
+    steps: Array
+
+
+def play_games(
+    env: Environment,
+    actor: Actor,
+    individuals: Array,
+    starts: Starts,
+    games: Array,
+    count: Array,
+    lanes: int,
+) -> tuple[Array, Array]:
+    """Play the first `count` of `games`, numbered by individual and then by episode.
+
+    Returns float32[individuals × episodes] with their returns, and the number of steps.
+    """
+    episodes, size = length(starts), len(individuals) * length(starts)
+    each = jax.tree.leaves(jax.eval_shape(lambda: (actor.start(1), gather(starts, games[0]))))
+    room = _MOST_BYTES // sum(4 * array.size for array in each)
+    lanes = max(1, min(lanes, len(games), _MOST_LANES, room))
+
+    def deal(place: Array) -> _Lanes:
+        game = jnp.where(place < count, gather(games, place), size)
+        now, zeros = gather(starts, game % episodes), jnp.zeros(lanes, jnp.float32)
+        finite = jnp.isfinite(now.obs).all(1)
+        who, time = gather(individuals, game // episodes), jnp.int32(zeros)
+        total = jnp.where(finite, zeros, -jnp.inf)
+        return _Lanes(game, who, now, time, zeros + 1, total, finite & (place < count), time)
+
+    def play_round(_: Array, both: tuple[_Lanes, Any]) -> tuple[_Lanes, Any]:
+        at, carry = both
+        words = step_words(at.now.keys, at.time)
+        action, carry = actor.act(at.who, carry, words, at.now.obs.T, at.alive)
+        states, obs, reward, finite, ends = transition(
+            env, at.now.keys, at.time, at.now.states, action
+        )
+        moved = at._replace(
+            now=Starts(at.now.keys, states, obs.T),
+            time=at.time + 1,
+            weight=at.weight * env.discount,
+            total=jnp.where(finite, at.total + at.weight * reward, -jnp.inf),
+            alive=finite & ~ends & (at.time + 1 < env.max_steps),
+            steps=at.steps + 1,
+        )
+        return choose(at.alive & ~actor.busy(carry), moved, at), carry
+
+    def play_rounds(state: Any) -> Any:
+        at, carry, taken, returns = state
+        at, carry = lax.fori_loop(0, _ROUNDS, play_round, (at, carry))
+        free = ~at.alive
+        returns = poke(returns, jnp.where(free, at.game, size), at.total)
+        places = taken + jnp.cumsum(free, dtype=jnp.int32)
+        at = choose(free, deal(places - 1)._replace(steps=at.steps), at)
+        return at, actor.restart(carry, free), jnp.minimum(places[-1], count), returns
+
+    first = deal(jnp.arange(lanes, dtype=jnp.int32))
+    state = first, actor.start(lanes), jnp.int32(lanes), jnp.zeros(size + 1, jnp.float32)
+    at, *_, returns = lax.while_loop(lambda s: most((s[0].game < size).any()), play_rounds, state)
+    return returns[:size], jnp.float32(at.steps).sum()
