@@ -9,6 +9,7 @@ from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGState
+from tpgjax.cores import use_devices
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import encode
 from tpgjax.features.featurizers import FEATURIZERS, mutate_features
@@ -39,8 +40,10 @@ from tpgjax.rollout.evaluate import Trace, evaluate, trace
 from tpgjax.rollout.learning import learn
 from tpgjax.rollout.schedule import play
 from tpgjax.runs.devices import use_all_cores
+from tpgjax.runs.hosts import join_hosts
 from tpgjax.runs.policy_file import load_policy, save_policy
-from tpgjax.runs.train import Result, train
+from tpgjax.runs.train import train, train_many
+from tpgjax.runs.trainer import Result
 
 __all__ = [
     "ALGORITHMS",
@@ -93,6 +96,7 @@ __all__ = [
     "Trace",
     "encode",
     "evaluate",
+    "join_hosts",
     "learn",
     "listing",
     "load_policy",
@@ -108,7 +112,9 @@ __all__ = [
     "save_policy",
     "trace",
     "train",
+    "train_many",
     "truncation",
     "use_all_cores",
+    "use_devices",
     "use_schedule",
 ]

@@ -1,7 +1,8 @@
-"""Dealing work out to several devices."""
+"""Dealing one population's work out to several devices: CPU cores or accelerators."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,47 +16,71 @@ from tpgjax.tables import blank, put
 T = TypeVar("T")
 U = TypeVar("U")
 
+_chosen = jax.make_user_context(())
 
-def _cpu_mesh() -> Mesh | None:
-    """Return a mesh of the CPU devices, if there are several and the caller has no mesh in use."""
-    if (
-        in_lock_step()
-        or jax.local_device_count() == 1
-        or not jax.sharding.get_abstract_mesh().empty
-    ):
-        return None
-    return Mesh(jax.local_devices(), "cores")
+
+def use_devices(devices: Sequence[Any]) -> AbstractContextManager[None]:
+    """Within this context, deal work out to these devices, and not to all of this process."""
+    return _chosen(tuple(devices))
+
+
+def chosen_devices() -> Sequence[Any]:
+    """Return the devices given to `use_devices`, if any."""
+    return _chosen.value
+
+
+def core_count() -> int:
+    """Return how many devices share the work; one if the caller has a mesh in use."""
+    in_use = not jax.sharding.get_abstract_mesh().empty
+    return 1 if in_use else len(_chosen.value or jax.local_devices())
+
+
+def _mesh() -> Mesh:
+    return Mesh(_chosen.value or jax.local_devices(), "cores")
 
 
 def on_all_cores(tree: T) -> T:
-    """Copy arrays to each CPU device. That is where they end up, and a move would recompile."""
-    mesh = _cpu_mesh()
-    return (
-        tree
-        if mesh is None
-        else lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
-    )
+    """Copy arrays to each device. That is where they end up, and a move would recompile."""
+    if core_count() == 1:
+        return tree
+    return lax.with_sharding_constraint(tree, NamedSharding(_mesh(), PartitionSpec()))
+
+
+def deal(work: Callable[[Array], tuple[T, U]], cores: int) -> tuple[T, U]:
+    """Run `work(core)` on each device, or only once if `cores` is 1.
+
+    Each returns arrays and a table. The arrays are added up, and the tables are interleaved.
+    """
+    if cores == 1:
+        return work(jnp.uint32(0))
+
+    def share() -> tuple[T, U]:
+        terms, table = work(jnp.uint32(lax.axis_index("cores")))
+        return lax.psum(terms, "cores"), lax.all_gather(table, "cores", axis=1)
+
+    everywhere = PartitionSpec()
+    sums, table = jax.shard_map(
+        share, mesh=_mesh(), in_specs=(), out_specs=everywhere, check_vma=False
+    )()
+    return sums, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), table)
+
+
+def share_of(count: Any, core: Array, cores: int) -> Array:
+    """Return how many of `count` rows a core gets when they are dealt out in turn."""
+    return (count + cores - 1 - jnp.int32(core)) // cores
 
 
 def scan_rows_on_all_cores(
     make: Callable[[U, Array], tuple[U, T]], scratch: U, count: Array, rows: int
 ) -> T:
-    """`scan_rows` with the rows dealt out in turn to the CPU devices."""
-    mesh = _cpu_mesh()
-    if mesh is None:
-        return scan_rows(make, scratch, count, rows)
-    cores = mesh.size
+    """`scan_rows` with the rows dealt out in turn to the devices."""
+    cores = core_count()
 
-    def share() -> T:
-        core = lax.axis_index("cores")
-        mine = (count + cores - 1 - core) // cores
-        table = scan_rows(
-            lambda own, i: make(own, i * cores + jnp.uint32(core)), scratch, mine, -(-rows // cores)
-        )
-        return lax.all_gather(table, "cores", axis=1)
+    def work(core: Array) -> tuple[None, T]:
+        mine, room = share_of(count, core, cores), -(-rows // cores)
+        return None, scan_rows(lambda own, i: make(own, i * cores + core), scratch, mine, room)
 
-    dealt = jax.shard_map(share, mesh=mesh, in_specs=(), out_specs=PartitionSpec(), check_vma=False)
-    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:rows], dealt())
+    return jax.tree.map(lambda array: array[:rows], deal(work, cores)[1])
 
 
 def change_on_all_cores(
@@ -63,29 +88,24 @@ def change_on_all_cores(
 ) -> tuple[Array, T]:
     """Pass an array of uint32 through `make(words, i)` for each row, and list the other results.
 
-    No two rows change the same word, or read one that the other changes.
+    No row changes a word that another row uses.
     """
-    make, mesh = jax.jit(make), _cpu_mesh() if rows > 1 else None
-    cores = mesh.size if mesh else 1
-    each = -(-rows // cores)
+    make, cores = jax.jit(make), core_count() if rows > 1 else 1
+    room = -(-rows // cores)
 
     def work(core: Array) -> tuple[Array, T]:
         def add(i: Array, carry: tuple[Array, T]) -> tuple[Array, T]:
             words, row = make(carry[0], i * cores + core)
             return words, put(carry[1], i, row)
 
-        table = blank(jax.eval_shape(make, words, jnp.uint32(0))[1], each)
-        mine = (rows + cores - 1 - core) // cores
-        if in_lock_step():
-            return fold_rows(add, mine, each, (words, table))
-        return as_kernel(lambda: count_up(0, mine, add, (words, table)))
+        start = words, blank(jax.eval_shape(make, words, jnp.uint32(0))[1], room)
+        mine = share_of(rows, core, cores)
+        if in_lock_step() and rows == cores:
+            own, table = fold_rows(add, mine, 1, start)
+        else:
+            own, table = as_kernel(lambda: count_up(0, mine, add, start))
+        # The first core's words and the others' changes add up, wrapping round, to the result.
+        return (own if cores == 1 else own - jnp.where(core == 0, 0, words)), table
 
-    def share() -> tuple[Array, T]:
-        own, table = work(jnp.uint32(lax.axis_index("cores")))
-        return words + lax.psum(own - words, "cores"), lax.all_gather(table, "cores", axis=1)
-
-    if mesh is None:
-        return work(jnp.uint32(0))
-    dealt = jax.shard_map(share, mesh=mesh, in_specs=(), out_specs=PartitionSpec(), check_vma=False)
-    words, table = dealt()
-    return words, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:rows], table)
+    words, table = deal(work, cores)
+    return words, jax.tree.map(lambda array: array[:rows], table)

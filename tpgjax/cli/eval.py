@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tpgjax.cli.progress import score
+from tpgjax.report.text import score
 from tpgjax.runs.folder import TEST_EPISODES, score_on_test, to_json
 from tpgjax.runs.policy_file import load_policy
 

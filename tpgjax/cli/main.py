@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import typer
 
 from envs_jax import InputError
-from tpgjax.cli import eval, list, show, train
+from tpgjax.cli import eval, list, resume, show, sweep, train
 from tpgjax.runs.devices import keep_compiled_code, use_all_cores
 
 app = typer.Typer(help="Evolve small, readable control policies.", add_completion=False)
 app.command("train", epilog=train.EPILOG)(train.command)
+app.command("sweep")(sweep.command)
+app.command("resume")(resume.command)
 app.command("eval")(eval.command)
 app.command("show")(show.command)
 app.command("list")(list.command)

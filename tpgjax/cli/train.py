@@ -1,8 +1,6 @@
 """`tpgjax train`."""
 
 import contextlib
-import functools
-import statistics
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +10,9 @@ from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.sarsa import SarsaAlgorithm
-from tpgjax.cli.progress import Display, score
+from tpgjax.cli.training import PORT, Hosts, Port, Process, Schedule, Seconds, Venue
 from tpgjax.runs.config import Config, read_config
-from tpgjax.runs.devices import describe_device
-from tpgjax.runs.folder import TEST_EPISODES, RunFolder
-from tpgjax.runs.train import train
+from tpgjax.runs.experiment import started
 
 _FAMILIES = {"TPG": Evolution, "Sarsa": SarsaAlgorithm}
 EPILOG = "\n\n".join(
@@ -57,6 +53,11 @@ def command(
     out: Annotated[
         Path | None, Option(help="The run folder; by default a new one in runs/.")
     ] = None,
+    schedule: Schedule = "auto",
+    checkpoint_seconds: Seconds = None,
+    hosts: Hosts = None,
+    port: Port = PORT,
+    process: Process = None,
 ) -> None:
     """Evolve a policy, test it, and save it."""
     flags = {
@@ -72,25 +73,6 @@ def command(
     given |= {key: value for key, value in flags.items() if value is not None}
     if given["environment"] != env:
         raise InputError(f"the settings are for {given['environment']!r:.100}, not {env!r}")
-    algo, seeds, _ = experiment = Config.of(given)
-    folder = RunFolder(experiment, out)
-
-    steps = sum(stage.steps for stage in (algo.groundwork(), algo) if stage)
-    with Display(f"Training {algo.name} on {env} ({describe_device()})", steps) as display:
-
-        def record(seed: int, generation: int, info: Any) -> None:
-            folder.record_generation(seed, generation, info)
-            display.update(generation, info)
-
-        for seed in seeds:
-            display.begin(seed)
-            result = train(algo, seed=seed, callback=functools.partial(record, seed))
-            display.finish(folder.record_run(seed, result))
-
-    mean = statistics.fmean(run["test_mean"] for run in folder.runs)
-    if len(seeds) == 1:
-        print(f"Test mean: {score(mean)} over {TEST_EPISODES} episodes")
-        print(f"Policy: {folder.policy_path(seeds[0])}")
-    else:
-        print(f"Test mean: {score(mean)} over {len(seeds)} runs of {TEST_EPISODES} episodes")
-        print(f"Policies: {folder.policy_path(seeds[0])} to {folder.policy_path(seeds[-1])}")
+    venue = Venue(schedule, checkpoint_seconds, hosts, port, process)
+    with venue.enter(), started([Config.of(given)], None, out) as experiment:
+        venue.run(experiment)

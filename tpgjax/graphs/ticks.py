@@ -71,7 +71,13 @@ class Ticker(NamedTuple):
         place = choose(begins, Place.at(jnp.broadcast_to(root, active.shape)), self.place)
         notes = None if self.notes is None else jnp.where(begins[None], 0, self.notes)
         self = self._replace(place=place, notes=notes)
-        self = lax.fori_loop(0, TICKS, lambda _, ticker: ticker._tick(graph, layout), self, unroll=not os.environ.get("ROLL"))
+        self = lax.fori_loop(
+            0,
+            TICKS,
+            lambda _, ticker: ticker._tick(graph, layout),
+            self,
+            unroll=not os.environ.get("ROLL"),
+        )
         notes = None if self.notes is None else self.notes.ravel()
         leaves = jnp.maximum(~self.place.team, 0)
         return leaves, self._replace(busy=self.place.team >= 0), notes

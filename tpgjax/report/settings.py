@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from envs_jax import Environment
 from envs_jax.settings import Configurable
+from tpgjax.report.text import table
 
 
 def settings_table(owner: type[Configurable], only: Container[str] | None = None) -> str:
@@ -24,6 +25,4 @@ def settings_table(owner: type[Configurable], only: Container[str] | None = None
             f"{value:.6g}" if isinstance(value, float) else str(value).lower() for value in values
         ]
         rows.append([prefix + name, *cells, declared.range, declared.help])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths[:-1]] + ["-------"])
-    return "\n".join(" | ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in rows)
+    return table(rows)

@@ -15,7 +15,7 @@ from envs_jax.chance import derive
 from envs_jax.fusion import stored
 from envs_jax.settings import check_number
 from tpgjax.chance import key_of
-from tpgjax.cores import change_on_all_cores
+from tpgjax.cores import change_on_all_cores, core_count
 from tpgjax.features import traces
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
@@ -65,7 +65,7 @@ def learn(
         tiles: Roughly how many an agent has. It affects only speed and rounding, from 10,000 up.
     """
     count, actions = length(agents.features), agents.weights.shape[1]
-    batches = 1 if in_lock_step() else -(-count // _MOST_LANES)
+    batches = core_count() if in_lock_step() else -(-count // _MOST_LANES)
     each = -(-count // batches)
     lane = jnp.arange(each if in_lock_step() or each < 32 else -(-each // _VECTOR) * _VECTOR)
     numbers = jnp.arange(batches)[:, None] * each + lane[None]

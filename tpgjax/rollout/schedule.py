@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import Environment
-from tpgjax.cores import scan_rows_on_all_cores
+from tpgjax.cores import core_count, deal, scan_rows_on_all_cores, share_of
 from tpgjax.heads.actor import Actor
 from tpgjax.loops import in_lock_step
 from tpgjax.rollout.episodes import Starts, play_lanes
@@ -57,11 +57,16 @@ def play(
 def _in_lock_step(
     env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts, usual: int
 ) -> Outcome:
-    episodes = length(starts)
-    games = jnp.arange(len(individuals) * episodes, dtype=jnp.int32)
-    returns, steps = play_games(
-        env, actor, individuals, starts, games, count * episodes, usual * episodes
-    )
+    """Deal the games out in turn to the devices."""
+    episodes, cores = length(starts), core_count()
+    size, lanes = len(individuals) * episodes, -(-usual * episodes // cores)
+
+    def work(core: Array) -> tuple[Any, None]:
+        games = jnp.arange(0, size, cores, jnp.int32) + jnp.int32(core)
+        mine = share_of(count * episodes, core, cores)
+        return play_games(env, actor, individuals, starts, games, mine, lanes), None
+
+    (returns, steps), _ = deal(work, cores)
     return Outcome(returns.reshape(-1, episodes), steps)
 
 

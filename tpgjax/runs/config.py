@@ -1,8 +1,10 @@
 """A whole experiment as plain values, and its TOML form."""
 
+import dataclasses
+import functools
 import tomllib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import tomli_w
 
@@ -21,7 +23,8 @@ _KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base"
 BASE_FILE = "base.json"
 
 
-class Config(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Config:
     """An algorithm, with its environment, and the seeds to run it from."""
 
     algo: Algorithm
@@ -39,6 +42,8 @@ class Config(NamedTuple):
         env_keys = {f"env.{name}": name for name in environment.settings()}
         env = environment(**{name: given[key] for key, name in env_keys.items() if key in given})
         algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
+        if "grid" in given:
+            raise InputError("a config with a grid is for `tpgjax sweep`")
         for key in given:
             if key not in (known := [*algorithm.settings(), *env_keys, *_KEYS]):
                 raise unknown("setting", key, known)
@@ -58,9 +63,14 @@ class Config(NamedTuple):
         seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
         return Config(algo, range(seed, seed + runs), settings.get("base"))
 
+    @functools.cached_property
+    def steps(self) -> int:
+        """How many generations a seed runs, those of any groundwork too."""
+        return sum(stage.steps for stage in (self.algo.groundwork(), self.algo) if stage)
+
     def toml(self) -> str:
         """Return every setting, defaults too, so that the text keeps its meaning if they change."""
-        algo, seeds, base = self
+        algo, seeds, base = self.algo, self.seeds, self.base
         head = {"version": VERSION, "environment": algo.env.name, "algorithm": algo.name}
         head |= {"seed": seeds.start, "runs": len(seeds)} | ({"base": BASE_FILE} if base else {})
         return tomli_w.dumps(head | algo.values() | {"env": algo.env.values()})
@@ -70,10 +80,16 @@ def read_config(path: Path) -> dict[str, Any]:
     """Return a TOML file's flat keys and values."""
     with blame(path):
         given = tomllib.loads(read_bytes(path, MOST_MEGABYTES).decode("utf-8-sig"))
-        if not isinstance(env := given.pop("env", {}), dict):
-            raise InputError(
-                "env is the table of the environment's settings; did you mean 'environment'?"
-            )
         if "base" in given:
             given["base"] = path.parent / str(given["base"])
-        return given | {f"env.{name}": value for name, value in env.items()}
+        return flatten(given)
+
+
+def flatten(given: dict[str, Any]) -> dict[str, Any]:
+    """Replace the table `env` with keys such as `env.gravity`."""
+    if not isinstance(env := given.get("env", {}), dict):
+        raise InputError(
+            "env is the table of the environment's settings; did you mean 'environment'?"
+        )
+    others = {key: value for key, value in given.items() if key != "env"}
+    return others | {f"env.{name}": value for name, value in env.items()}

@@ -31,7 +31,9 @@ def keep_compiled_code() -> None:
 
 def describe_device() -> str:
     """Name the hardware that computations go to."""
-    if jax.default_backend() != "cpu":
-        return jax.local_devices()[0].device_kind
-    cores = jax.local_device_count()
-    return f"CPU, {cores} core{'s' * (cores > 1)}"
+    count, hosts = jax.device_count(), jax.process_count()
+    if jax.default_backend() == "cpu":
+        name = f"CPU, {count} core{'s' * (count > 1)}"
+    else:
+        name = f"{count} × " * (count > 1) + jax.devices()[0].device_kind
+    return name + f" in {hosts} processes" * (hosts > 1)

@@ -1,11 +1,17 @@
 """Reading and writing whole files, with errors that name the file."""
 
 import contextlib
+import csv
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import filelock
 
 from envs_jax import InputError
+from tpgjax.runs.hosts import on_first_host
 
 
 @contextlib.contextmanager
@@ -41,3 +47,28 @@ def write_text(path: Path, text: str) -> None:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make a folder, and keep other runs out of it. The claim ends with the process."""
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+
+    def claim() -> None:
+        with blame(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError("another process is training in this folder") from None
+
+    on_first_host(claim)
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,28 +1,32 @@
 """The folder of a run: its config, metrics, policies and summary."""
 
 import contextlib
-import csv
 import itertools
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import jax
 import numpy as np
+import pydantic
 
 from envs_jax import InputError
 from tpgjax.chance import seed_key
 from tpgjax.heads.policy import AnyPolicy
 from tpgjax.rollout.evaluate import evaluate
-from tpgjax.runs.config import BASE_FILE, Config
-from tpgjax.runs.files import blame, write_text
+from tpgjax.runs.config import BASE_FILE, Config, read_config
+from tpgjax.runs.files import blame, read_bytes, write_text
+from tpgjax.runs.metrics import Metrics
 from tpgjax.runs.policy_file import save_policy
-from tpgjax.runs.train import Result
+from tpgjax.runs.trainer import Result
 
 VERSION = 1
 TEST_EPISODES = 1000
+CONFIG_FILE, SWEEP_FILE, CHECKPOINTS = "config.toml", "sweep.toml", "checkpoints"
 _TEST_STREAM = 2**31  # Training splits a seed's key, which folds in small numbers only.
-_CONTENTS = "config.toml", "metrics.csv", "summary.json", "seed-*", BASE_FILE
+_CONTENTS = CONFIG_FILE, SWEEP_FILE, "metrics.csv", "summary.json", "seed-*", "results.csv"
+_MOST_MEGABYTES = 1024  # of a summary
+_TIMES = "train_seconds", "compile_seconds"
 
 
 def score_on_test(policy: AnyPolicy, seed: int, episodes: int = TEST_EPISODES) -> dict[str, Any]:
@@ -39,56 +43,8 @@ def to_json(content: Any, indent: int | None = None) -> str:
     return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=indent)
 
 
-class RunFolder:
-    """Claims a folder, and records each generation and each seed as soon as it is done."""
-
-    def __init__(self, config: Config, path: Path | None = None) -> None:
-        self.path = path or _new_folder(config.algo.env.name)
-        self.runs: list[dict[str, Any]] = []
-        with blame(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            if any(any(self.path.glob(pattern)) for pattern in _CONTENTS):
-                raise InputError("already holds a run; choose another folder")
-            with open(self.path / "config.toml", "x", encoding="utf-8") as file:
-                file.write(config.toml())
-        if config.base:
-            save_policy(config.base, self.path / BASE_FILE)
-
-    def policy_path(self, seed: int) -> Path:
-        return self.path / f"seed-{seed}" / "policy.json"
-
-    def record_generation(self, seed: int, generation: int, info: Any) -> None:
-        path = self.path / "metrics.csv"
-        with blame(path), path.open("a", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            if file.tell() == 0:
-                writer.writerow(["seed", "generation", *info._fields])
-            writer.writerow([seed, generation, *map(_cell, info)])
-
-    def record_run(self, seed: int, result: Result) -> dict[str, Any]:
-        """Save and test a seed's champion. Returns its entry in the summary."""
-        save_policy(result.policy, self.policy_path(seed))
-        run = {
-            "seed": seed,
-            **{f"test_{name}": value for name, value in score_on_test(result.policy, seed).items()},
-            "env_steps": int(result.history.env_steps.sum(dtype=float)),
-            "train_seconds": result.train_seconds,
-            "compile_seconds": result.compile_seconds,
-        }
-        self.runs.append(run)
-        times = {
-            key: sum(run[key] for run in self.runs) for key in ("train_seconds", "compile_seconds")
-        }
-        summary = {"version": VERSION, "runs": self.runs, **times}
-        write_text(self.path / "summary.json", to_json(summary, indent=2) + "\n")
-        return run
-
-
-def _cell(value: Any) -> str:
-    return value if isinstance(value, str) else np.format_float_positional(value, trim="-")
-
-
-def _new_folder(name: str) -> Path:
+def new_folder(name: str) -> Path:
+    """Make the first free one of runs/NAME-1, runs/NAME-2..."""
     with blame(parent := Path("runs")):
         parent.mkdir(exist_ok=True)
         for number in itertools.count(1):
@@ -96,3 +52,86 @@ def _new_folder(name: str) -> Path:
                 (path := parent / f"{name}-{number}").mkdir()
                 break
     return path
+
+
+def refuse_used(path: Path) -> None:
+    """Raise if a folder already holds a run or a sweep."""
+    if any(any(path.glob(pattern)) for pattern in (*_CONTENTS, BASE_FILE, "point-*")):
+        raise InputError(
+            f"{path}: already holds a run; choose another folder, or `tpgjax resume` it"
+        )
+
+
+class RunFolder:
+    """The seeds of one config. It records each generation and each seed as soon as it is done."""
+
+    def __init__(self, path: Path, config: Config) -> None:
+        self.path, self.config = path, config
+        self.metrics = Metrics(path / "metrics.csv")
+        self._runs: dict[int, dict[str, Any]] = {}
+
+    @staticmethod
+    def open(path: Path, changes: dict[str, int]) -> "RunFolder":
+        """Read a folder that is to be resumed, perhaps with more generations."""
+        given = read_config(path / CONFIG_FILE)
+        with blame(path / CONFIG_FILE):
+            before = Config.of({"environment": None} | given)
+        folder = RunFolder(path, Config.of(given | changes) if changes else before)
+        for name, value in changes.items():
+            if value < (planned := getattr(before.algo, name)):
+                raise InputError(f"{path} has {planned} {name}, and cannot be cut to {value}")
+        if (summary := path / "summary.json").exists():
+            with blame(summary):
+                content = json.loads(read_bytes(summary, _MOST_MEGABYTES))
+                folder._runs = {
+                    run.seed: dict(run) for run in _Summary.model_validate(content).runs
+                }
+        return folder
+
+    def write_config(self) -> None:
+        if self.config.base:
+            save_policy(self.config.base, self.path / BASE_FILE)
+        write_text(self.path / CONFIG_FILE, self.config.toml())
+
+    @property
+    def finished(self) -> dict[int, dict[str, Any]]:
+        """The summary's entry for each seed that has run all its generations."""
+        steps = self.config.steps
+        return {
+            seed: run
+            for seed, run in sorted(self._runs.items())
+            if run["generations"] == steps and seed in self.config.seeds
+        }
+
+    def policy_path(self, seed: int) -> Path:
+        return self.path / f"seed-{seed}" / "policy.json"
+
+    def record_run(self, seed: int, result: Result) -> dict[str, Any]:
+        """Save and test a seed's champion. Returns its entry in the summary."""
+        save_policy(result.policy, self.policy_path(seed))
+        self._runs[seed] = {
+            "seed": seed,
+            **{f"test_{name}": value for name, value in score_on_test(result.policy, seed).items()},
+            "generations": len(result.history.best),
+            "env_steps": int(result.history.env_steps.sum(dtype=float)),
+            **{key: getattr(result, key) for key in _TIMES},
+        }
+        runs = [run for _, run in sorted(self._runs.items())]
+        times = {key: sum(run[key] for run in runs) for key in _TIMES}
+        summary = {"version": VERSION, "runs": runs, **times}
+        write_text(self.path / "summary.json", to_json(summary, indent=2) + "\n")
+        return self._runs[seed]
+
+
+class _Entry(pydantic.BaseModel, extra="allow"):
+    seed: int
+    test_mean: Annotated[float, pydantic.BeforeValidator(lambda v: -np.inf if v is None else v)]
+    generations: int = 0
+    env_steps: int
+    train_seconds: float
+    compile_seconds: float
+
+
+class _Summary(pydantic.BaseModel):
+    version: Literal[1]
+    runs: list[_Entry]

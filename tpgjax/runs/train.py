@@ -1,36 +1,21 @@
-"""The training loop on the host."""
+"""Training from Python."""
 
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-import jax
-import numpy as np
-
+from envs_jax import InputError
+from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Algorithm
-from tpgjax.chance import seed_key
-from tpgjax.features.groups import FeatureSet
-from tpgjax.features.notation import notation
+from tpgjax.chance import LARGEST_SEED
+from tpgjax.runs.checkpoints import Checkpoints
+from tpgjax.runs.files import claimed
+from tpgjax.runs.signals import held_signals
+from tpgjax.runs.trainer import Result, Run, Trainer
 
-# The algorithm is an argument, so runs that differ only in traced settings share compiled code.
-_init = jax.jit(lambda algo, key: algo.init(key))
-_step = jax.jit(lambda algo, state: algo.step(state), donate_argnums=1)
-_grow = jax.jit(lambda algo, state: algo.grow(state))
-_champion = jax.jit(lambda algo, state: algo.champion(state))
-
-
-def _plain(value: Any) -> Any:
-    return np.str_(", ".join(notation(value))) if isinstance(value, FeatureSet) else value[()]
-
-
-class Result(NamedTuple):
-    """What `train` returns."""
-
-    policy: Any
-    state: Any
-    history: Any  # each field as an array over the generations
-    train_seconds: float  # all but compilation
-    compile_seconds: float
+Folder = str | os.PathLike[str]
 
 
 def train(
@@ -39,48 +24,58 @@ def train(
     seed: int = 0,
     *,
     callback: Callable[[int, Any], object] | None = None,
+    checkpoints: Folder | None = None,
+    checkpoint_seconds: float | None = None,
 ) -> Result:
     """Run an algorithm from a seed, growing its pools as needed, and return its champion.
 
     Args:
         generations: How many to run; by default, the algorithm's own setting.
         callback: Called after each generation with its number, from 1, and its diagnostics.
+        checkpoints: A folder in which to save the run, and from which the same call resumes it.
+        checkpoint_seconds: Between two checkpoints; by default at least 30.
     """
     if generations is not None:
         algo = algo.replace(generations=generations)
-    infos: list[Any] = []
+    return train_many(
+        [algo],
+        [seed],
+        callback=callback and (lambda _, *report: callback(*report)),
+        checkpoints=checkpoints,
+        checkpoint_seconds=checkpoint_seconds,
+    )[0]
 
-    def report(info: Any) -> None:
-        infos.append(type(info)(*map(_plain, jax.device_get(info))))
-        if callback is not None:
-            callback(len(infos), infos[-1])
 
-    compile_seconds = 0.0
+def train_many(
+    algos: Sequence[Algorithm],
+    seeds: Sequence[int],
+    *,
+    callback: Callable[[int, int, Any], object] | None = None,
+    checkpoints: Folder | None = None,
+    checkpoint_seconds: float | None = None,
+) -> list[Result]:
+    """`train` each algorithm from its seed. Runs of one shape are batched, and compile once.
 
-    def compiled(function: Any, *arguments: Any) -> Any:
-        nonlocal compile_seconds
-        start = time.perf_counter()
-        executable = function.lower(*arguments).compile()
-        compile_seconds += time.perf_counter() - start
-        return executable
+    The callback gets a run's place in the lists first.
+    """
+    if len(algos) != len(seeds):
+        raise InputError(f"{len(algos)} algorithms need as many seeds, not {len(seeds)}")
+    seeds = [check_number("seed", seed, int, 0, LARGEST_SEED) for seed in seeds]
+    runs = list(map(Run, range(len(algos)), algos, seeds))
+    report = callback or (lambda *_: None)
+    if checkpoints is None:
+        results = dict(Trainer(report).train(runs))
+    else:
+        path = Path(checkpoints)
+        with claimed(path), saving_trainer(report, path, checkpoint_seconds) as trainer:
+            results = dict(trainer.train(runs))
+    return [results[run.index] for run in runs]
 
-    def run(algo: Algorithm) -> tuple[Any, Any]:
-        if groundwork := algo.groundwork():
-            algo = algo.replace(base=run(groundwork)[0])
-        state = compiled(_init, algo, key)(algo, key)
-        step, last = compiled(_step, algo, state), len(infos) + algo.steps
-        while len(infos) < last:
-            state, info = step(algo, state)
-            if state.overflow:
-                state = compiled(_grow, algo, state)(algo, state)
-                step = compiled(_step, algo, state)
-            else:
-                report(info)
-        policy = compiled(_champion, algo, state)(algo, state)
-        return policy._replace(env=algo.env).trimmed(), state
 
-    key, start = seed_key(seed), time.perf_counter()
-    policy, state = run(algo)
-    train_seconds = time.perf_counter() - start - compile_seconds
-    history = jax.tree.map(lambda *values: np.stack(values), *infos)
-    return Result(policy, state, history, train_seconds, compile_seconds)
+@contextlib.contextmanager
+def saving_trainer(
+    report: Callable[[int, int, Any], object], folder: Path, seconds: float | None
+) -> Iterator[Trainer]:
+    """Provide a trainer that resumes from a folder, and saves there before a signal stops it."""
+    with held_signals() as signals:
+        yield Trainer(report, Checkpoints(folder, seconds), signals)

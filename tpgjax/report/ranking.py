@@ -1,0 +1,33 @@
+"""The points of a sweep, ranked by their mean test score."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import stdtrit
+
+from tpgjax.report.text import score, table
+from tpgjax.runs.sweep import Sweep, setting_text
+
+
+def interval(scores: Sequence[float]) -> tuple[float, float]:
+    """Return Student's 95% confidence interval of the mean, which is NaN for a single score."""
+    if len(scores) < 2 or not np.isfinite(scores).all():
+        return np.nan, np.nan
+    half = stdtrit(len(scores) - 1, 0.975) * np.std(scores, ddof=1) / np.sqrt(len(scores))
+    return np.mean(scores) - half, np.mean(scores) + half
+
+
+def ranking(sweep: Sweep, scores: Sequence[Sequence[float]]) -> str:
+    """Return a table, best first, from the test mean of each point and seed."""
+    rows, points = (
+        [["Rank", "Point", *sweep.grid, "Seeds", "Test mean", "95% interval"]],
+        sweep.points,
+    )
+    for rank, i in enumerate(np.argsort([-np.mean(each) for each in scores], kind="stable"), 1):
+        low, high = interval(scores[i])
+        settings = map(setting_text, points[i].values())
+        span = "none" if np.isnan(low) else f"{score(low)} to {score(high)}"
+        rows.append(
+            [str(rank), str(i), *settings, str(len(scores[i])), score(np.mean(scores[i])), span]
+        )
+    return table(rows)

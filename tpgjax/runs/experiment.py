@@ -1,0 +1,110 @@
+"""A run or a sweep in its folder: starting it, resuming it, and recording what it gives."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envs_jax import InputError
+from tpgjax.runs.config import Config
+from tpgjax.runs.files import claimed
+from tpgjax.runs.folder import (
+    CHECKPOINTS,
+    CONFIG_FILE,
+    SWEEP_FILE,
+    RunFolder,
+    new_folder,
+    refuse_used,
+)
+from tpgjax.runs.hosts import is_first_host, on_first_host
+from tpgjax.runs.sweep import Sweep
+from tpgjax.runs.train import saving_trainer
+from tpgjax.runs.trainer import Run
+
+
+class Experiment(NamedTuple):
+    """A folder that this process has claimed. A plain run is its own only point."""
+
+    path: Path
+    points: list[RunFolder]
+    sweep: Sweep | None
+
+    @property
+    def unfinished(self) -> list[tuple[RunFolder, int]]:
+        finished = [point.finished for point in self.points]
+        pairs = zip(self.points, finished, strict=True)
+        return [(p, seed) for p, done in pairs for seed in p.config.seeds if seed not in done]
+
+    def train(
+        self,
+        on_generation: Callable[[RunFolder, int, int, Any], None],
+        on_run: Callable[[RunFolder, dict[str, Any]], None],
+        checkpoint_seconds: float | None,
+    ) -> None:
+        """Train whatever is not finished. Only the first process records and reports."""
+        work = self.unfinished
+
+        def report(index: int, generation: int, info: Any) -> None:
+            if is_first_host():
+                point, seed = work[index]
+                point.metrics.add(seed, generation, info)
+                on_generation(point, seed, generation, info)
+
+        def record(point: RunFolder, seed: int, result: Any) -> None:
+            on_run(point, point.record_run(seed, result))
+
+        runs = [Run(i, point.config.algo, seed) for i, (point, seed) in enumerate(work)]
+        with saving_trainer(report, self.path / CHECKPOINTS, checkpoint_seconds) as trainer:
+            try:
+                for index, result in trainer.train(runs):
+                    on_first_host(functools.partial(record, *work[index], result))
+            finally:
+                if is_first_host():
+                    self._tidy()
+
+    def _write_plan(self) -> None:
+        for point in self.points:
+            point.write_config()
+        if self.sweep:
+            self.sweep.write(self.path)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        for point in self.points:
+            point.metrics.tidy()
+        if self.sweep:
+            self.sweep.write_results(self.path, self.points)
+
+
+@contextlib.contextmanager
+def started(
+    configs: Sequence[Config], sweep: Sweep | None, path: Path | None
+) -> Iterator[Experiment]:
+    """Claim a new folder, by default in runs/, and write down what is to be trained."""
+    name = "sweep" if sweep else configs[0].algo.env.name
+    path = path or on_first_host(lambda: new_folder(name)) or Path("runs")
+    with claimed(path):
+        on_first_host(lambda: refuse_used(path))
+        points = list(map(RunFolder, sweep.paths(path) if sweep else [path], configs))
+        experiment = Experiment(path, points, sweep)
+        on_first_host(experiment._write_plan)
+        yield experiment
+
+
+@contextlib.contextmanager
+def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
+    """Claim a folder that holds a run or a sweep, perhaps to give it more generations."""
+    if not (is_sweep := (path / SWEEP_FILE).exists()) and not (path / CONFIG_FILE).exists():
+        raise InputError(f"{path} holds no run to resume: it has no {CONFIG_FILE} or {SWEEP_FILE}")
+    with claimed(path):
+        sweep = Sweep.read(path / SWEEP_FILE)[0] if is_sweep else None
+        if sweep and (swept := changes.keys() & sweep.grid):
+            raise InputError(f"{min(swept)} is in the grid, so it cannot be changed")
+        points = [
+            RunFolder.open(each, changes) for each in (sweep.paths(path) if sweep else [path])
+        ]
+        experiment = Experiment(path, points, sweep)
+        on_first_host(lambda: None)  # All have read the folder before it changes.
+        on_first_host(experiment._write_plan)
+        yield experiment

@@ -1,0 +1,82 @@
+"""A grid of settings times seeds. Each point of the grid gets an ordinary run folder."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from envs_jax import InputError
+from envs_jax.settings import check_number
+from tpgjax.runs.config import MOST_RUNS, VERSION, Config, flatten, read_config
+from tpgjax.runs.files import blame, csv_text, write_text
+from tpgjax.runs.folder import SWEEP_FILE, RunFolder
+
+MOST_POINTS = 10**4
+_RESULTS = "seed", "test_mean", "env_steps", "train_seconds"
+
+
+class Sweep(NamedTuple):
+    """The values that each swept setting takes."""
+
+    grid: dict[str, list[Any]]
+
+    @staticmethod
+    def read(path: Path) -> tuple["Sweep", dict[str, Any]]:
+        """Return a file's grid, and its other settings."""
+        given = read_config(path)
+        with blame(path):
+            if not isinstance(grid := given.pop("grid", None), dict) or not grid:
+                raise InputError("a sweep needs a table [grid], with lines like roots = [100, 200]")
+            grid = flatten(grid)
+            for key, values in grid.items():
+                if key in ("seed", "runs", "base", "version"):
+                    raise InputError(f"{key} cannot be in the grid; `runs` counts the seeds")
+                if key in given:
+                    raise InputError(f"{key!s:.100} is both in the grid and outside it")
+                if not isinstance(values, list) or not values:
+                    raise InputError(f"in the grid, {key!s:.100} needs a list of values")
+            points = math.prod(map(len, grid.values()))
+            check_number("the number of points in the grid", points, int, 1, MOST_POINTS)
+            for key, values in grid.items():
+                if any(values.count(value) > 1 for value in values):
+                    raise InputError(f"in the grid, {key!s:.100} has a value twice")
+        return Sweep(grid), given
+
+    @property
+    def points(self) -> list[dict[str, Any]]:
+        products = itertools.product(*self.grid.values())
+        return [dict(zip(self.grid, values, strict=True)) for values in products]
+
+    def configs(self, given: dict[str, Any]) -> list[Config]:
+        """Check every point, before any is trained."""
+        if "environment" not in given | self.grid:
+            raise InputError('a sweep must name its environment, as in environment = "cartpole"')
+        configs = [Config.of(given | point) for point in self.points]
+        runs = len(configs) * len(configs[0].seeds)
+        check_number("points × runs", runs, int, 1, MOST_RUNS)
+        return configs
+
+    def paths(self, folder: Path) -> list[Path]:
+        return [folder / f"point-{i}" for i in range(len(self.points))]
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / SWEEP_FILE, tomli_w.dumps({"version": VERSION, "grid": self.grid}))
+
+    def write_results(self, folder: Path, points: Sequence[RunFolder]) -> None:
+        """Write one row for each finished run."""
+        rows: list[list[Any]] = [["point", *self.grid, *_RESULTS, "policy"]]
+        for i, (settings, point) in enumerate(zip(self.points, points, strict=True)):
+            for seed, run in point.finished.items():
+                policy = point.policy_path(seed).relative_to(folder).as_posix()
+                rows.append(
+                    [i, *map(setting_text, settings.values()), *map(run.get, _RESULTS), policy]
+                )
+        write_text(folder / "results.csv", csv_text(rows))
+
+
+def setting_text(value: Any) -> str:
+    """Write a checked setting on one line."""
+    return str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())

@@ -1,0 +1,182 @@
+"""The training loop on the host: batches of runs, growing pools, checkpoints and stopping."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.features.groups import FeatureSet
+from tpgjax.features.notation import notation
+from tpgjax.runs.batch import Batch, all_devices, batch_size, shape_of
+from tpgjax.runs.checkpoints import Checkpoints, Entry, Saved
+from tpgjax.runs.files import blame
+from tpgjax.runs.hosts import highest
+from tpgjax.runs.signals import Stopped
+
+_LENGTHS = "generations", "rounds"  # settings that a resumed run may raise
+_MOST_MEMORY = 45  # per cent of a device, which leaves room for the pools to grow
+
+
+class Result(NamedTuple):
+    """What `train` returns."""
+
+    policy: Any
+    state: Any
+    history: Any  # the algorithm's diagnostics, each field as an array over the generations
+    train_seconds: float  # all but compilation; in a batch, this run's share
+    compile_seconds: float
+
+
+@dataclasses.dataclass(eq=False)
+class Run:
+    """An algorithm and a seed, on their way through the algorithm's groundwork and then itself."""
+
+    index: int
+    algo: Algorithm
+    seed: int
+    history: list[Any] = dataclasses.field(default_factory=list)
+    before: int = 0  # generations of the groundwork
+    seconds: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+
+    @functools.cached_property
+    def stage(self) -> Algorithm:
+        return self.algo.groundwork() or self.algo
+
+    @property
+    def is_due(self) -> bool:
+        return len(self.history) < self.before + self.stage.steps
+
+    @functools.cached_property
+    def name(self) -> str:
+        """A digest of all that decides the course of this stage."""
+        stage, env = self.stage, self.stage.env
+        settings = {key: value for key, value in stage.values().items() if key not in _LENGTHS}
+        text = repr((stage.name, sorted(settings.items()), env.name, env.values(), self.seed))
+        digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
+        for leaf in jax.tree.leaves(getattr(stage, "base", None)):
+            digest.update(np.asarray(leaf).tobytes())
+        return digest.hexdigest()[:32]
+
+
+@dataclasses.dataclass
+class Trainer:
+    """Trains runs, and tells `report` of each generation: the run's index, its number, its info."""
+
+    report: Callable[[int, int, Any], object]
+    checkpoints: Checkpoints | None = None
+    signals: Sequence[int] = ()
+
+    def train(self, runs: Sequence[Run], size: int | None = None) -> Iterator[tuple[int, Result]]:
+        """Yield each run's index and result, as soon as its batch is done."""
+        for some, batch, saved in self._batches(runs, size):
+            following = []
+            for run, result in zip(some, self._finish(some, batch, saved), strict=True):
+                if run.stage is run.algo:
+                    yield run.index, result
+                else:
+                    algo = run.algo.replace(base=result.policy)
+                    following.append(dataclasses.replace(run, algo=algo, before=len(run.history)))
+            if following:
+                yield from self.train(following, batch.size)
+
+    def _batches(
+        self, runs: Sequence[Run], size: int | None
+    ) -> Iterator[tuple[list[Run], Batch, Saved | None]]:
+        """Group the runs that share a checkpoint, and then those that share a shape."""
+
+        def batch_of(some: list[Run], size: int) -> Batch:
+            return Batch([run.stage for run in some], [run.seed for run in some], size)
+
+        waiting = list(runs)
+        known = self.checkpoints.saved if self.checkpoints else []
+        for saved in sorted(known, key=lambda saved: -len(saved.entries[0].history)):
+            done = {entry.name: len(entry.history) for entry in saved.entries}
+            some = [r for r in waiting if done.get(r.name, np.inf) <= r.stage.steps]
+            if some:
+                waiting = [run for run in waiting if run not in some]
+                yield some, batch_of(some, len(some)), saved
+
+        alike: dict[Any, list[Run]] = {}
+        for run in waiting:
+            alike.setdefault(shape_of(run.stage), []).append(run)
+        for group in alike.values():
+            room = size or batch_size(len(group))
+            while group:
+                batch = batch_of(group[:room], room)
+                (percent,) = highest(math.ceil(100 * batch.share_of_memory())) if room > 1 else (0,)
+                if percent > _MOST_MEMORY:
+                    room = room * _MOST_MEMORY // percent
+                    room = room if room >= len(all_devices()) else 1
+                    continue
+                yield group[:room], batch, None
+                group = group[room:]
+
+    def _finish(self, runs: list[Run], batch: Batch, saved: Saved | None) -> list[Result]:
+        last, compiled = time.perf_counter() - batch.compile_seconds, 0.0
+
+        def count_time() -> None:
+            nonlocal last, compiled
+            now, compiling = time.perf_counter(), batch.compile_seconds - compiled
+            for run in runs:
+                run.seconds += np.array([now - last - compiling, compiling]) / len(runs)
+            last, compiled = now, batch.compile_seconds
+
+        batch.start()
+        if saved:
+            self._restore(runs, batch, saved)
+        while any(due := [run.is_due for run in runs]):
+            for run, info in zip(runs, batch.step(due), strict=True):
+                if info is not None:
+                    self._note(run, type(info)(*map(_plain, info)))
+            if self.checkpoints:
+                stop, is_time = highest(max(self.signals, default=0), self.checkpoints.is_due())
+                if stop or is_time:
+                    count_time()
+                    self.checkpoints.save([_entry(run) for run in runs], batch.arrays())
+                if stop:
+                    raise Stopped(stop)
+
+        policies = [
+            jax.device_put(policy._replace(env=None))._replace(env=run.stage.env).trimmed()
+            for run, policy in zip(runs, batch.champions(), strict=True)
+        ]
+        states = batch.states()
+        count_time()
+        histories = [jax.tree.map(lambda *values: np.stack(values), *run.history) for run in runs]
+        times = np.transpose([run.seconds for run in runs]).tolist()
+        return list(map(Result, policies, states, histories, *times))
+
+    def _note(self, run: Run, info: Any) -> None:
+        run.history.append(info)
+        self.report(run.index, len(run.history), info)
+
+    def _restore(self, runs: list[Run], batch: Batch, saved: Saved) -> None:
+        places = {entry.name: row for row, entry in enumerate(saved.entries)}
+        rows = [places[run.name] for run in runs]
+        arrays = saved.arrays()
+        with blame(saved.path):
+            batch.restore({name: array[rows] for name, array in arrays.items()})
+        like = batch.blank_info()
+        kinds = [np.str_ if isinstance(each, FeatureSet) else each.dtype.type for each in like]
+        for run, row in zip(runs, rows, strict=True):
+            _, history, seconds = saved.entries[row]
+            run.seconds = np.array(seconds)
+            for values in history:
+                self._note(run, type(like)(*(k(v) for k, v in zip(kinds, values, strict=True))))
+
+
+def _entry(run: Run) -> Entry:
+    history = [[value.item() for value in info] for info in run.history[run.before :]]
+    return Entry(run.name, history, run.seconds.tolist())
+
+
+def _plain(value: Any) -> Any:
+    return np.str_(", ".join(notation(value))) if isinstance(value, FeatureSet) else value
