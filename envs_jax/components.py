@@ -10,7 +10,7 @@ from envs_jax.spaces import Box
 Pair = tuple[float, float]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Components:
     """The parts of a task that featurizers choose from.
 
@@ -33,19 +33,28 @@ class Components:
             raise InputError("points and flags are tuples of names, as in ('player',)")
         vars(self).update(points=tuple(self.points), flags=tuple(self.flags))
         for group in "landmarks", "scalars":
+            if not isinstance(getattr(self, group), Mapping):
+                raise InputError(f"{group} maps each name to two numbers, as in {{'a': (0, 1)}}")
             vars(self)[group] = {n: _pair(n, pair) for n, pair in getattr(self, group).items()}
         for name in self.names:
-            if not re.fullmatch(r"[\w.-]+", name):
+            if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name):
                 raise InputError(f"a component's name has letters, digits and _.-, unlike {name!r}")
         if len(set(self.names)) < len(self.names):
             raise InputError("two components have the same name")
-        if (self.points or self.landmarks) and (self.field is None or len(self.field.low) != 2):
+        is_flat = isinstance(self.field, Box) and len(self.field.low) == 2
+        if (self.points or self.landmarks or self.field) and not is_flat:
             raise InputError("points need a field, as in field=Box((0, 0), (24, 24))")
         sides = zip(self.field.low, self.field.high, strict=True) if self.field else ()
         for name, bounds in [*self.scalars.items(), *(("the field", side) for side in sides)]:
             low, high = _pair(name, bounds)
             if low >= high:
                 raise InputError(f"the bounds of {name} must rise, unlike {low:g} to {high:g}")
+
+    def __eq__(self, other: object) -> bool:
+        # Dicts are equal in any order, but features and their compiled code number the components.
+        return isinstance(other, Components) and (
+            self.names == other.names and vars(self) == vars(other)
+        )
 
     def __hash__(self) -> int:
         return hash(self.names)

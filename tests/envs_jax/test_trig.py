@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from envs_jax.trig import sincos
+from envs_jax.trig import sincos, unsigned_atan2
 
 rng = np.random.default_rng(0)
 ARGUMENTS = {
@@ -31,3 +31,11 @@ def test_small_sines_keep_their_digits():
 def test_can_be_differentiated():
     slopes = jax.jacrev(sincos)(np.float32(0.7))
     np.testing.assert_allclose(slopes, [np.cos(0.7), -np.sin(0.7)], rtol=1e-6)
+
+
+def test_the_unsigned_arctangent_is_accurate_and_a_right_angle_at_the_origin():
+    y, x = np.float32(rng.normal(size=(2, 100_000)) * 10 ** rng.uniform(-3, 3, (2, 100_000)))
+    y[:8], x[:8] = [0, 0, 1, -1, 1, -1, 0, 0], [1, -1, 0, 0, 1, -1, 0, -0.0]
+    expected = abs(np.arctan2(np.float64(y), x))
+    expected[6:8] = np.pi / 2
+    np.testing.assert_allclose(jax.jit(unsigned_atan2)(y, x), expected, rtol=0, atol=5e-7)

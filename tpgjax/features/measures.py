@@ -46,6 +46,8 @@ class Measure:
             raise InputError(f"what {self.name} takes must be a tuple, such as ('point',)")
         for kind in self.takes:
             look_up("kind of component", kind, dict.fromkeys(KINDS))
+        if not callable(self.function) or not callable(self.bounds):
+            raise InputError(f"{self.name}'s function and bounds must be functions")
         check_number("tiles", self.tiles, int, 2, MOST_WEIGHTS)
 
     def applies(self, components: Components) -> bool:

@@ -58,8 +58,10 @@ class Vocabulary:
         for measure in self.measures:
             lows, highs = map(np.atleast_1d, measure.bounds(*map(Point._make, corners)))
             for number, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
-                if not low < high:
-                    raise InputError(f"{measure.name}'s bounds must rise, unlike {low} to {high}")
+                if not -np.inf < low < high < np.inf:
+                    raise InputError(
+                        f"{measure.name}'s bounds must rise and be finite, unlike {low} to {high}"
+                    )
                 readings.append(Reading(measure, number, low, high))
         return readings
 
@@ -71,7 +73,7 @@ class Vocabulary:
     def numbers(self, measure: Measure) -> list[int]:
         """Return the places of a measure's readings."""
         if measure not in self.measures:
-            raise InputError(f"list {measure.name} among the featurizers, even with probability 0")
+            raise InputError(f"list {measure.name} among the featurizers, even with weight 0")
         return [i for i, reading in enumerate(self.readings) if reading.measure == measure]
 
     def measurement(self, reading: Array, parts: Array) -> Measurement:
@@ -97,7 +99,12 @@ class Vocabulary:
 
         def value(measure: Measure, number: int) -> Array:
             result = measure.function(*map(component, measure.takes, range(self.arity)))
-            return jnp.float32(jax.tree.leaves(result)[number])
+            numbers, bounded = jax.tree.leaves(result), len(self.numbers(measure))
+            if len(numbers) != bounded:
+                raise InputError(
+                    f"{measure.name} gives {len(numbers)} numbers, and has bounds for {bounded}"
+                )
+            return jnp.float32(numbers[number])
 
         values = [value(each.measure, each.number) for each in self.readings]
         return jnp.broadcast_to(pick(values, measurement.reading), inputs[0].shape)

@@ -19,12 +19,14 @@ def describe_features(policy: FeaturePolicy) -> dict[str, Any]:
     """Return the keys of a policy file that describe a feature agent."""
     features, weights = policy.features, np.asarray(policy.weights)
     components = dataclasses.asdict(features.vocabulary.components)
-    blocks = np.split(weights, np.cumsum(features.group_sizes()))
+    *blocks, _ = np.split(weights, np.cumsum(features.group_sizes()))
+    if not all(np.isfinite(block).all() for block in blocks):
+        raise InputError("the weights must be finite")
     texts = notation(features, exact=True)
     return {
         "head": "features",
         "components": {kind: each for kind, each in components.items() if each},
-        "groups": [{"feature": t, "weights": w.T} for t, w in zip(texts, blocks, strict=False)],
+        "groups": [{"feature": t, "weights": w.T} for t, w in zip(texts, blocks, strict=True)],
     }
 
 

@@ -124,7 +124,8 @@ def parse_record(text: bytes) -> GraphRecord | FeatureRecord:
         raise InputError('not a policy file, which has "format": "tpgjax-policy"')
     if (version := content.get("version")) != VERSION:
         raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {VERSION}")
-    record = FeatureRecord if content.get("head") == "features" else GraphRecord
+    has_features = content.get("head") == "features" or {"components", "groups"} <= content.keys()
+    record = FeatureRecord if has_features else GraphRecord
     try:
         return record.model_validate(content)
     except pydantic.ValidationError as errors:

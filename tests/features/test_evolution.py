@@ -1,0 +1,49 @@
+import jax
+import numpy as np
+import pytest
+
+import envs_jax
+from tests.helpers import stack
+from tpgjax.features import evolution
+from tpgjax.features.notation import assemble, parse
+
+ENV = envs_jax.make("cartpole")
+A, B = "Scalar(angle)[0.31]", "Scalar(spin)"
+
+
+def sets(*texts):
+    groups = [parse(text, ENV.components, ()) for text in texts]
+    return stack([assemble(each, ENV.components, ENV.input_names, room=(2, 2)) for each in groups])
+
+
+def test_survivors_skip_those_who_print_like_a_better_one():
+    features = sets([A, B], ["Scalar(angle)[0.34]", B], [B, A], ["Scalar(angle)[0.36]", B], [A])
+    for wanted, expected in (3, [4, 1, 3]), (5, [4, 1, 3, 2]):
+        best, count = jax.jit(evolution.distinct_best)(np.int32([4, 1, 0, 3, 2]), features, wanted)
+        assert best.tolist()[: int(count)] == expected
+
+
+@pytest.mark.parametrize(
+    ("fitness", "odds"),
+    [
+        ([30, 25, 10, 99], np.exp([2, 1.5, 0])),
+        ([-1, -2, -5, -99], np.exp([2, 1.5, 0])),
+        ([7, 7, 7, 0], [1, 1, 1]),
+        ([3, 1, -np.inf, 0], [np.exp(2), 1, 0]),
+        ([-np.inf] * 4, [1, 0, 0]),
+    ],
+)
+def test_parents_are_drawn_by_the_soft_max_among_survivors(fitness, odds):
+    draws = np.arange(10_000, dtype=np.float32) / 10_000
+    parents = jax.jit(evolution.draw_parents)(draws, np.float32(fitness), 3, 2.0)
+    shares = np.bincount(parents, minlength=3) / len(draws)
+    np.testing.assert_allclose(shares, odds / np.sum(odds), atol=2e-4)
+
+
+@pytest.mark.parametrize("eta", [1.0, 0.5])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_cost_lowers_a_score_of_either_sign(sign, eta):
+    features, scores = sets([A], [f"{A} * {B}"], [A, B]), sign * np.float32([[2, 6]] * 3)
+    lowered = jax.jit(evolution.discount_cost)(scores, features, 2, eta)
+    costs = np.array([[1 + 2], [2 + 2], [2 + 4]])
+    np.testing.assert_allclose(lowered, scores * eta ** (sign * costs / 3), rtol=1e-6)
