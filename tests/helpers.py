@@ -34,6 +34,11 @@ def assert_same(*trees):
     chex.assert_trees_all_equal(*(jax.tree.map(plain, tree) for tree in trees))
 
 
+def hasty(function):
+    """Like `jax.jit`, for code that takes far longer to optimise than to run."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
 def stack(rows):
     return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
 

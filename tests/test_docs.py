@@ -38,9 +38,10 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
 def test_settings_are_documented(name):
     manual = "".join(page.read_text() for page in PAGES)
     owner = (envs_jax.ENVIRONMENTS | tpgjax.ALGORITHMS)[name]
-    shared = {"cartpole-continuous": envs_jax.CartPole} | dict.fromkeys(
-        list(tpgjax.ALGORITHMS)[1:], tpgjax.TPG
-    )
+    # These list only the settings in which they differ from a relative.
+    shared = {"cartpole-continuous": envs_jax.CartPole}
+    shared |= {each: tpgjax.TPG for each in tpgjax.ALGORITHMS if each.startswith("tpg-")}
+    shared |= dict.fromkeys(["sarsa", "sarsa-tabular"], tpgjax.FeatureDiscovery)
     known = shared[name].settings() if name in shared else {}
     own = [key for key, declared in owner.settings().items() if known.get(key) != declared]
     assert not own or settings_table(owner, own) in manual

@@ -36,6 +36,12 @@ def test_hidden_velocities(tmp_path):
     assert "memory: mean" in run("hidden_velocities", "--out", tmp_path)
 
 
+@pytest.mark.parametrize("name", ["mini_soccer", "tabular"])
+def test_the_feature_paper(name, tmp_path):
+    assert "best policy: " in run(name, "--out", tmp_path)
+    assert (tmp_path / f"{name.replace('_', '-')}.png").stat().st_size > 5000
+
+
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
 @pytest.mark.parametrize(
     ("name", "output"),

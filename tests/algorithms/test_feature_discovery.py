@@ -5,7 +5,8 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import assert_same
+from tests.helpers import assert_same, hasty
+from tpgjax.algorithms.feature_discovery import Trained
 
 KEY = jax.random.key(0)
 ENV = envs_jax.make("knight-joust")
@@ -22,7 +23,7 @@ def any_rule(groups, best, share):
     ]
 
 
-_ask = jax.jit(tpgjax.FeatureDiscovery.ask)
+_ask = hasty(tpgjax.FeatureDiscovery.ask)
 
 
 def ask(state, optimism=0.0):
@@ -47,7 +48,7 @@ def families(state, brood):
 
 @pytest.fixture(scope="module")
 def result():
-    return tpgjax.train(ALGO, generations=5)
+    return tpgjax.train(ALGO, generations=8)
 
 
 def test_it_learns_and_reports_its_champions(result):
@@ -92,7 +93,7 @@ def test_survivors_stay_and_children_inherit(result, optimism, rule):
 
 def test_a_child_with_zero_new_weights_acts_as_its_parent(result):
     def returns(agents, i):
-        policy = tpgjax.FeaturePolicy(ENV, *one(agents, i, 2000)).trimmed()
+        policy = tpgjax.FeaturePolicy(ENV, *one(agents, i, 2**14)).trimmed()
         return tpgjax.evaluate(policy, ENV, KEY, 256)
 
     brood, one = ask(result.state), jax.jit(tpgjax.Agents.one, static_argnums=2)
@@ -100,39 +101,32 @@ def test_a_child_with_zero_new_weights_acts_as_its_parent(result):
         assert_same(returns(brood.agents, child), returns(result.state.agents, parent))
 
 
-class Tiny(envs_jax.Environment):
-    """One step, which pays for telling whether the second input is the greater."""
+def test_an_overflow_changes_nothing_and_growing_changes_no_result(result):
+    @hasty
+    def overflow_and_grow(state):
+        (features, weights), pool = state.best, len(state.agents.weights)
+        best = features.resized(8), weights[: len(weights) // 2]
+        state = state._replace(agents=state.agents.resized(8, pool // 2), best=best)
+        state, _ = ALGO.tell(state, Trained(ALGO.ask(state), jnp.ones((100, 200))))
+        return state.overflow, ALGO.grow(state)
 
-    name = "tiny"
-    input_names = ("a", "b")
-    action_space = envs_jax.Discrete(2)
-    components = envs_jax.Components(scalars={"a": (0, 1), "b": (0, 1)})
-    max_steps = 1
-
-    def reset(self, key):
-        obs = jnp.stack(envs_jax.chance.uniforms(key, 2))
-        return obs, obs
-
-    def step(self, key, obs, action):
-        reward = jnp.float32((obs[1] > obs[0]) == (action == 1))
-        return obs, envs_jax.Step(obs, reward, jnp.bool_(True), jnp.bool_(False))
+    overflow, grown = overflow_and_grow(result.state)
+    assert overflow, "some child needs a ninth group"
+    assert_same(grown, result.state)
 
 
-GAP = tpgjax.Measure("Gap", ("scalar", "scalar"), lambda a, b: a - b, lambda *_: (-1, 1))
+def test_own_measures_and_featurizers_are_drawn():
+    gap = tpgjax.Measure("Gap", ("point",) * 2, lambda p, q: abs(p.x - q.x), lambda *_: (0, 24))
 
+    def centred(key, features):
+        return features.tiling(gap, [1, 0], 0.5), features.count == 0
 
-def centred(key, features):
-    return features.tiling(GAP, [0, 1], 0.5), features.count == 0
+    algo = ALGO.replace(featurizers={gap: 1, centred: 1})
+    brood = hasty(lambda: algo.ask(algo.init(KEY)))()
+    texts = [text for (text,), _ in members(brood.agents)]
+    assert all(text.startswith("Gap(") for text in texts)
+    assert 30 < texts.count("Gap(opponent-player)[0.5]") < 70
 
-
-def test_own_featurizers_work_and_growing_changes_no_result():
-    algo = tpgjax.FeatureDiscovery(Tiny(), agents=4, featurizers={GAP: 1e-6, centred: 1})
-    step = jax.jit(tpgjax.FeatureDiscovery.step)
-    first = jax.jit(algo.init)(KEY)
-    # Two generations need more than 40 tiles, and three fit in 160.
-    state = first._replace(
-        agents=first.agents.resized(2, 40), best=(first.best[0].resized(2), first.best[1][:20])
-    )
-    algo = algo.replace(featurizers={GAP: 1, centred: 1e6})
-    state, info = step(algo, state)
-    assert tpgjax.notation(info.features, exact=True) == ["Gap(a-b)[0.5]"]
+    unlisted = ALGO.replace(featurizers={"Dist": 1, centred: 1})
+    with pytest.raises(tpgjax.InputError, match="list Gap among the featurizers"):
+        jax.eval_shape(lambda: unlisted.ask(unlisted.init(KEY)))

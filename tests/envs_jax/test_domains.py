@@ -14,7 +14,7 @@ from envs_jax.chance import uniforms
 from envs_jax.keepaway import KeepawayState
 from envs_jax.knight_joust import JoustState
 from envs_jax.mini_soccer import SoccerState
-from tests.helpers import assert_rate, assert_uniform
+from tests.helpers import assert_rate, assert_uniform, hasty
 
 COUNT = 4000
 KEYS = jax.random.split(jax.random.key(0), COUNT)
@@ -124,7 +124,7 @@ def test_steps_follow_the_rules(name, rules, states, limit, rewards):
     obs, state = states(rng, time)
     actions = rng.integers(env.action_space.n, size=COUNT, dtype=np.int32)
     play = jax.vmap(lambda key, *rest: (*env.step(key, *rest), uniforms(key, 5)))
-    after, step, draws = jax.device_get(jax.jit(play)(KEYS, state, actions))
+    after, step, draws = jax.device_get(hasty(play)(KEYS, state, actions))
     expected = map(rules, np.float64(obs), actions, np.float64(draws).T)
     seen, reward, terminated = zip(*expected, strict=True)
     np.testing.assert_allclose(step.obs, seen, atol=2e-4)
@@ -180,9 +180,14 @@ def test_starts():
 
 
 def test_tpg_trains_on_a_domain():
-    env = envs_jax.make("knight-joust")
-    policy = tpgjax.train(tpgjax.TPG(env), generations=5).policy
-    assert tpgjax.evaluate(policy, env, KEYS[0], 256).mean() > 300
+    algo = tpgjax.TPG(envs_jax.make("knight-joust"), roots=20, episodes=8)
+
+    def run(key):
+        return jax.lax.scan(lambda state, _: algo.step(state), algo.init(key), length=6)[1]
+
+    history = hasty(run)(KEYS[0])
+    assert history.median[0] + 50 < history.median[-1]
+    assert history.median[-1] > 200
 
 
 @pytest.mark.parametrize(

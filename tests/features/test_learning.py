@@ -25,8 +25,8 @@ SETS = [
 
 def move(fast, slow, action, draws):
     """The slow input leaves some tiles unvisited for hundreds of steps."""
-    reward = 3 * (action == fast // 7) - 1
-    return (fast + action + draws[0]) % 20, (slow + 3 * (draws[1] < 3)) % 20, reward
+    reward = 2 - 2 * abs(action - fast // 7)
+    return (fast + action + draws[0]) % 20, (slow + 3 * (draws[1] // 97)) % 20, reward
 
 
 class Probe(envs_jax.Environment):

@@ -102,7 +102,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ('"atomic"', '"action-programs"', "learner 0 needs either team or action_program"),
         ("}]}", "}]", "not valid JSON"),
         pytest.param("[[0, 1]]", "[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param("[[0, 1]]", " " * 2**25, "larger than the limit of 32 MB", id="large"),
+        pytest.param("[[0, 1]]", " " * 2**26, "larger than the limit of 64 MB", id="large"),
     ],
 )
 def test_damage_is_named_in_one_line(tmp_path, old, new, message):
