@@ -18,9 +18,7 @@ def any_rule(groups, best, share):
     rules = tpgjax.FeatureDiscovery.settings()["new_weights"].choices
     chosen = [share == each for each in (0, 0.25, 1)]
     results = [rules[name](groups, best, share) for name in ("zero", "optimistic", "rescaled")]
-    return [
-        jnp.select(chosen, list(map(jnp.float32, each))) for each in zip(*results, strict=True)
-    ]
+    return [jnp.select(chosen, list(map(jnp.float32, each))) for each in zip(*results, strict=True)]
 
 
 _ask = hasty(tpgjax.FeatureDiscovery.ask)

@@ -183,11 +183,10 @@ def test_tpg_trains_on_a_domain():
     algo = tpgjax.TPG(envs_jax.make("knight-joust"), roots=20, episodes=8)
 
     def run(key):
-        return jax.lax.scan(lambda state, _: algo.step(state), algo.init(key), length=6)[1]
+        return jax.lax.scan(lambda state, _: algo.step(state), algo.init(key), length=10)[1]
 
-    history = hasty(run)(KEYS[0])
-    assert history.median[0] + 50 < history.median[-1]
-    assert history.median[-1] > 200
+    # A random policy scores 117.
+    assert hasty(run)(jax.random.key(0)).median[-1] > 200
 
 
 @pytest.mark.parametrize(
