@@ -12,9 +12,8 @@ from envs_jax.plane import Point
 from envs_jax.settings import InputError, look_up, setting
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 
-ENVIRONMENTS: dict[str, type[Environment]] = {
-    env.name: env for env in [CartPole, ContinuousCartPole, KnightJoust, Keepaway, MiniSoccer]
-}
+_ALL: list[type[Environment]] = [CartPole, ContinuousCartPole, KnightJoust, Keepaway, MiniSoccer]
+ENVIRONMENTS = {env.name: env for env in _ALL}
 
 
 def make(name: str, /, **settings: Any) -> Environment:

@@ -87,6 +87,7 @@ _PAPER = {  # per cent, without flags and with them
 
 def read_odds(given: str | Mapping[Any, float] | Iterable[Any], components: Components) -> Odds:
     """Check "paper", text such as "Dist: 2, Retile: 1", or featurizers with their weights."""
+    odds: list[tuple[Featurizer, float]]
     if given == "paper":
         odds = [(FEATURIZERS[name], pair[bool(components.flags)]) for name, pair in _PAPER.items()]
         odds = [(each, weight) for each, weight in odds if _applies(each, components)]

@@ -52,7 +52,7 @@ class FeatureSet(NamedTuple):
 
     vocabulary: Vocabulary
     groups: Group  # [room]
-    count: Array
+    count: Array  # type: ignore[assignment]  # hides a method of tuples
 
     @staticmethod
     def empty(vocabulary: Vocabulary, room: int) -> "FeatureSet":
