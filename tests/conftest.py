@@ -9,6 +9,7 @@ import pytest
 
 import envs_jax
 import tpgjax
+from tpgjax.cli.main import run
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -34,14 +35,29 @@ def private_cache(tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
     folder = str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "cache")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["JAX_NUM_CPU_DEVICES"] = "1"
     jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture
+def tpgjax_command(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder, and return what it prints."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(arguments, status=0):
+        assert run(arguments.split()) == status
+        return capsys.readouterr()
+
+    return call
 
 
 @pytest.fixture
 def python():
     """Run code in a new process, which may abort or have other settings, and return its output."""
 
-    def run(code, **environment):
+    def call(code, **environment):
         command = [sys.executable, "-c", textwrap.dedent(code)]
         done = subprocess.run(
             command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment
@@ -49,4 +65,4 @@ def python():
         assert done.returncode == 0, done.stderr[-3000:]
         return done.stdout
 
-    return run
+    return call

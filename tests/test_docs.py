@@ -28,6 +28,8 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
                 assert run(line.removeprefix("$ tpgjax").split()) == 0
         elif language == "json":
             tpgjax.load_policy(file)
+        elif language == "toml" and "[grid]" in code:
+            Path("sweep.toml").write_text(code)
         elif language == "toml":
             Config.of(read_config(file))
     for link in re.findall(r"\]\(([\w./-]+)[#)]", text):

@@ -1,6 +1,6 @@
-"""Each script runs in its quick mode, compiled without optimisation to save time."""
+"""Each script runs in its quick mode."""
 
-import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -8,13 +8,23 @@ from pathlib import Path
 
 import pytest
 
+import tpgjax
+
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
-HASTY = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
-def run(script, *arguments):
-    command = [sys.executable, EXPERIMENTS / f"{script}.py", "--quick", *arguments]
-    return subprocess.check_output(command, text=True, env=os.environ | HASTY)
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run a script in this process, where it shares compiled code with the other tests."""
+
+    def run(script, *arguments):
+        monkeypatch.syspath_prepend(EXPERIMENTS)
+        monkeypatch.setattr(sys, "argv", [script, "--quick", *map(str, arguments)])
+        monkeypatch.setattr(tpgjax, "use_all_cores", lambda: None)
+        runpy.run_path(EXPERIMENTS / f"{script}.py")
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -27,17 +37,17 @@ def run(script, *arguments):
         "memory_continuous",
     ],
 )
-def test_the_thesis(name, tmp_path):
+def test_the_thesis(run, name, tmp_path):
     assert "of 1 perfect" in run(name, "--out", tmp_path)
     assert (tmp_path / f"{name.replace('_', '-')}.png").stat().st_size > 5000
 
 
-def test_hidden_velocities(tmp_path):
+def test_hidden_velocities(run, tmp_path):
     assert "memory: mean" in run("hidden_velocities", "--out", tmp_path)
 
 
 @pytest.mark.parametrize("name", ["mini_soccer", "tabular"])
-def test_the_feature_paper(name, tmp_path):
+def test_the_feature_paper(run, name, tmp_path):
     assert "best policy: " in run(name, "--out", tmp_path)
     assert (tmp_path / f"{name.replace('_', '-')}.png").stat().st_size > 5000
 
@@ -51,7 +61,11 @@ def test_the_feature_paper(name, tmp_path):
         ("scaling", "on two"),
         ("scores", "Gymnasium"),
         ("reinforce", "with its head"),
+        ("features", "geometric mean"),
+        ("sweeps", "alike"),
+        ("gpu", "M/s"),
     ],
 )
 def test_benchmarks(name, output):
-    assert output in run(f"benchmarks/{name}")
+    command = [sys.executable, EXPERIMENTS / "benchmarks" / f"{name}.py", "--quick"]
+    assert output in subprocess.check_output(command, text=True)

@@ -1,56 +1,97 @@
 """However the work is laid out, a seed gives the same result."""
 
+import contextlib
 import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
 
-import pytest
+import psutil
 
+COMMAND = [Path(sys.executable).with_name("tpgjax"), "train", "cartpole", "--generations", "6"]
 RUN = """
     import hashlib, json, re
     import jax, numpy as np
     import envs_jax, tpgjax
     from tests.helpers import Guess
     {setup}
-    algo = tpgjax.TPG({env}, roots=41, episodes=70, change_action=0.6, validation_episodes=20)
+    algo = tpgjax.TPG(Guess(), roots=41, episodes=70, change_action=0.6)
     traces = []
-    step = jax.jit(lambda state: traces.append(1) or algo.step(state))
-    state = algo.init(jax.random.key(3))
-    compiled = step.lower(state).compile().as_text()
-    infos = []
-    for _ in range(5):
-        state, info = step(state)
-        infos.append([float(value) for value in info])
-    arrays = jax.tree.leaves((state[1:], algo.champion(state).graph))
+    with tpgjax.use_schedule("{schedule}"):
+        step = jax.jit(lambda state: traces.append(1) or algo.step(state))
+        state = jax.jit(algo.init)(jax.random.key(3))
+        compiled = step.lower(state).compile().as_text()
+        for _ in range(5):
+            state, info = step(state)
+    arrays = jax.tree.leaves((state[1:], info))
     digest = hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()
     kernels = len(re.findall(r' call[(].*inlineable="false"', compiled))
-    counts = dict(kernels=kernels, traces=len(traces), shared="all-gather" in compiled)
-    print(json.dumps(dict(counts, result=[digest, infos])))
+    print(json.dumps([digest, kernels, len(traces), " all-" in compiled]))
 """
-CARTPOLE = 'envs_jax.make("cartpole")'
 
 
-@pytest.fixture
-def run(python):
-    return lambda env, setup="", **variables: json.loads(
-        python(RUN.format(env=env, setup=setup), **variables)
-    )
+def start(*arguments, devices):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    return psutil.Popen([*COMMAND, *arguments], env=environment, stdout=subprocess.DEVNULL)
 
 
-def test_one_core_or_more(run):
-    one, two = (run(CARTPOLE, JAX_NUM_CPU_DEVICES=cores) for cores in "12")
-    assert one["result"] == two["result"]
-    assert (one["shared"], two["shared"]) == (False, True)
-    assert one["traces"] == two["traces"] == 1
-    # Teams, programs, lowering and play. Losing a kernel would cost a factor of five, silently.
-    assert one["kernels"] == two["kernels"] == 4
+def sockets_until_done(*processes):
+    """Return the local address of each network socket that they are seen to hold."""
+    seen = set()
+    while any(process.poll() is None for process in processes):
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                seen |= {each.laddr.ip for each in process.net_connections()}
+        time.sleep(0.2)
+    assert [process.wait() for process in processes] == [0] * len(processes)
+    return {address.removeprefix("::ffff:") for address in seen}
 
 
-def test_in_lock_step_or_without_kernels(run):
+def test_one_device_or_two_or_two_processes_alone_or_among_runs(tpgjax_command):
+    tpgjax_command("train cartpole --generations 6 --seed 1 --out alone")
+    assert not sockets_until_done(start("--runs", "3", "--out", "among", devices=2))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        hosts = "--hosts", "127.0.0.1,127.0.0.1", "--port", str(free.getsockname()[1])
+    shared = *hosts, "--seed", "1", "--out", "hosts", "--checkpoint-seconds", "0"
+    pair = [start(*shared, "--process", process, devices=1) for process in "01"]
+    assert sockets_until_done(*pair) == {"127.0.0.1"}
+
+    # What two processes have saved, one can go on with.
+    Path("hosts/summary.json").unlink()
+    policy = Path("hosts/seed-1/policy.json").read_bytes()
+    tpgjax_command("resume hosts")
+    rows = Path("alone/metrics.csv").read_text().splitlines()[1:]
+    for folder in map(Path, ["alone", "among", "hosts"]):
+        assert (folder / "seed-1/policy.json").read_bytes() == policy
+        lines = (folder / "metrics.csv").read_text().splitlines()
+        assert [line for line in lines if line.startswith("1,")] == rows
+
+
+def test_in_lock_step_or_without_kernels_on_three_devices(python):
     """`Guess` has chance in each step, and no dynamics to amplify rounding."""
-    expected = run("Guess()", JAX_NUM_CPU_DEVICES="3")["result"]
-    lock_step = run("Guess()", "tpgjax.loops.in_lock_step = lambda: True")
-    untagged = run("Guess()", "tpgjax.kernel._SAFE = set()")
-    assert lock_step["kernels"] == untagged["kernels"] == 0
-    assert lock_step["result"] == untagged["result"] == expected
+
+    def run(schedule, setup=""):
+        code = RUN.format(schedule=schedule, setup=setup)
+        return json.loads(python(code, JAX_NUM_CPU_DEVICES="3"))
+
+    expected = run("row-by-row", "tpgjax.kernel._SAFE = set()")
+    assert expected[1:] == [0, 1, True]
+    assert run("lock-step", "tpgjax.graphs.ticks.TICKS = 2") == expected
+
+
+def test_devices_share_the_rows_of_one_array(python):
+    code = """
+        import jax, jax.numpy as jnp
+        from tpgjax.cores import change_on_all_cores
+        def triple(words, i):
+            return jax.lax.dynamic_update_index_in_dim(words, words[i] * 3 - 9, i, 0), i * i
+        run = jax.jit(lambda words: change_on_all_cores(triple, words, 5))
+        print(*[array.tolist() for array in run(jnp.arange(3, 9, dtype=jnp.uint32))])
+    """
+    assert python(code, JAX_NUM_CPU_DEVICES="3") == "[0, 3, 6, 9, 12, 8] [0, 1, 4, 9, 16]\n"
 
 
 def test_64_bit_mode_trains(python):
@@ -65,13 +106,14 @@ def test_64_bit_mode_trains(python):
 
 def test_importing_changes_nothing(python):
     code = """
-        import sys, jax
+        import os, sys
+        del os.environ["JAX_NUM_CPU_DEVICES"]
+        import jax
         before = dict(jax.config.values)
         import tpgjax
         assert before.items() <= jax.config.values.items()
-        assert not {"matplotlib", "gymnasium"} & sys.modules.keys()
+        assert not {"matplotlib", "gymnasium", "orbax"} & sys.modules.keys()
         tpgjax.use_all_cores()
-        import os
         print(jax.device_count() == len(os.sched_getaffinity(0)))
     """
     assert python(code) == "True\n"

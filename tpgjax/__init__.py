@@ -16,6 +16,7 @@ from tpgjax.features.featurizers import FEATURIZERS, mutate_features
 from tpgjax.features.groups import FeatureSet, Group
 from tpgjax.features.measures import MEASURES, Measure
 from tpgjax.features.notation import notation, parse_features
+from tpgjax.features.online import OnlineSarsa
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.features.sarsa import SarsaRules
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
@@ -77,6 +78,7 @@ __all__ = [
     "Machine",
     "Measure",
     "NetworkHead",
+    "OnlineSarsa",
     "Policy",
     "Program",
     "ProgramRules",

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tpgjax.kernel import as_kernel
-from tpgjax.loops import count_up, fold_rows, in_lock_step, scan_rows
+from tpgjax.loops import fold_rows, scan_rows
 from tpgjax.tables import blank, put
 
 T = TypeVar("T")
@@ -100,10 +100,7 @@ def change_on_all_cores(
 
         start = words, blank(jax.eval_shape(make, words, jnp.uint32(0))[1], room)
         mine = share_of(rows, core, cores)
-        if in_lock_step() and rows == cores:
-            own, table = fold_rows(add, mine, 1, start)
-        else:
-            own, table = as_kernel(lambda: count_up(0, mine, add, start))
+        own, table = as_kernel(lambda: fold_rows(add, mine, room, start))
         # The first core's words and the others' changes add up, wrapping round, to the result.
         return (own if cores == 1 else own - jnp.where(core == 0, 0, words)), table
 

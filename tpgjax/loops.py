@@ -71,7 +71,7 @@ def sum_rows(
 
     The rows from `count` up to `rows` may be made too, and must add nothing.
     """
-    if rows == 1:
+    if rows == 1 and (table is None or in_lock_step()):
         row, terms = make(jnp.uint32(0))
         return jax.tree.map(lambda array: array[None], row), terms
     if in_lock_step():
@@ -88,8 +88,11 @@ def sum_rows(
 
 
 def fold_rows(body: Callable[[Array, T], T], count: Array, rows: int, carry: T) -> T:
-    """`count_up` from 0, for a body that may run on all `rows` if there is only one."""
-    return body(jnp.uint32(0), carry) if rows == 1 else count_up(0, count, body, carry)
+    """`count_up` from 0, for a body that may also run on the rows from `count` up to `rows`."""
+    # A CPU keeps the loop even for one row, since XLA would otherwise copy large carries.
+    if rows == 1 and in_lock_step():
+        return body(jnp.uint32(0), carry)
+    return count_up(0, count, body, carry)
 
 
 def each_cell(visit: Callable[[T, U], T], store: T, cells: U) -> T:

@@ -65,7 +65,7 @@ def measure(case: Case, states: Any, step: Any) -> str:
         seconds.append(time.perf_counter() - start)
         steps.append(np.sum(info.env_steps, dtype=float))
     rate = sum(steps) / sum(seconds) / 1e6
-    return f"{case.name:<42}{len(seconds):>3} generations, {sum(seconds):5.2f} s, {rate:6.1f} M steps/s"
+    return f"{case.name:<44}{len(seconds):>3} generations {sum(seconds):6.2f} s {rate:7.1f} M/s"
 
 
 def cases() -> list[Case]:

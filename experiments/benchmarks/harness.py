@@ -13,6 +13,7 @@ from typing import Any
 
 _temporary = tempfile.TemporaryDirectory()
 SCRATCH = Path(_temporary.name)
+PROGRAM = Path(sys.executable).with_name("tpgjax")
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -56,8 +57,7 @@ def _assignments(options: dict[str, Any]) -> list[str]:
 def train(arguments: str, cache: Path | None = None, env: str = "cartpole") -> dict[str, Any]:
     """Run `tpgjax train`. Returns its summary, folder, wall time and peak memory."""
     out = Path(tempfile.mkdtemp(dir=SCRATCH))
-    program = Path(sys.executable).with_name("tpgjax")
-    command = [program, "train", env, "--out", out, *arguments.split()]
+    command = [PROGRAM, "train", env, "--out", out, *arguments.split()]
     environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": str(cache)} if cache else {})
     start = time.perf_counter()
     with open(out / "log", "w") as log:

@@ -7,18 +7,6 @@ import pytest
 
 import tpgjax
 from tests.helpers import policy_content
-from tpgjax.cli.main import run
-
-
-@pytest.fixture
-def tpgjax_command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(arguments, status=0):
-        assert run(arguments.split()) == status
-        return capsys.readouterr()
-
-    return call
 
 
 def test_a_run_folder(tpgjax_command, cartpole):

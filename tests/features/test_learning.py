@@ -129,12 +129,16 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("checked", [(0, 1, 2), (0, 34, 35, 69)], ids=["3 agents", "70 agents"])
-def test_learns_weight_for_weight_as_dense_sarsa_does(checked, case):
+@pytest.mark.parametrize(
+    ("checked", "schedule"),
+    [((0, 1, 2), "row-by-row"), ((0, 34, 35, 69), "row-by-row"), ((0, 1, 2), "lock-step")],
+)
+def test_learns_weight_for_weight_as_dense_sarsa_does(checked, schedule, case):
     (env, rules), count = CASES[case], checked[-1] + 1
     agents, first = population(count)
     seeds = np.random.default_rng(1).integers(2**32, size=(count, 2), dtype=np.uint32)
-    lessons = tpgjax.learn(env, agents, jax.random.wrap_key_data(seeds), EPISODES, rules)
+    with tpgjax.use_schedule(schedule):
+        lessons = tpgjax.learn(env, agents, jax.random.wrap_key_data(seeds), EPISODES, rules)
     learned, all_returns, all_steps = jax.device_get(lessons)
     steps = 0
     for i in checked:
@@ -145,6 +149,32 @@ def test_learns_weight_for_weight_as_dense_sarsa_does(checked, case):
         steps += own
     np.testing.assert_array_equal(learned.weights[first[-1] :], agents.weights[first[-1] :])
     assert all_steps == steps if count == 3 else all_steps > steps
+
+
+def test_one_update_at_a_time_is_dense_sarsa_too():
+    """The observations ignore the actions, so the oracle can take those as given."""
+    (agents, first), rng, steps = population(3), np.random.default_rng(2), 2100
+    obs, rewards = rng.integers(20, size=(steps, 3, 2)), rng.normal(size=(steps, 3))
+    begins = np.repeat(np.arange(steps)[:, None] % 90 == 0, 3, 1)
+    ends, rules = np.roll(begins, -1, 0), tpgjax.SarsaRules(0.1, 0.9, 0.2)
+
+    @jax.jit
+    def run(*rows):
+        sarsa = tpgjax.OnlineSarsa.of(agents, 90, GAMMA, rules)
+        sarsa, actions = jax.lax.scan(lambda sarsa, row: sarsa.update(*row), sarsa, rows)
+        return sarsa.agents().weights, actions
+
+    keys = jax.random.split(jax.random.key(0), steps)
+    learned, actions = jax.device_get(run(keys, obs, rewards, ends, begins))
+    weights = np.float64(agents.weights[first[1] : first[2]])
+    tiles, traces = active_tiles(SETS[1])[tuple(obs[:, 1].T)], np.zeros_like(weights)
+    for t in range(1, steps):
+        traces *= GAMMA * 0.9 * ~begins[t, 1]
+        if not begins[t, 1]:
+            now, ahead = (weights[tiles[i], actions[i, 1]].sum() for i in (t - 1, t))
+            traces[tiles[t - 1]] = np.arange(3) == actions[t - 1, 1]
+            weights += 0.1 / 4 * (rewards[t, 1] + GAMMA * ahead * ~ends[t, 1] - now) * traces
+    np.testing.assert_allclose(learned[first[1] : first[2]], weights, atol=5e-5)
 
 
 def test_ties_are_broken_at_random_and_exploration_is_over_all_actions():

@@ -222,6 +222,5 @@ class _Keys(NamedTuple):
     @staticmethod
     def of(state: DiscoveryState) -> "_Keys":
         changing, validation = jax.random.split(state.key)
-        return _Keys(
-            *jax.random.split(jax.random.fold_in(changing, state.generation), 4), validation
-        )
+        keys = jax.random.split(jax.random.fold_in(changing, state.generation), 4)
+        return _Keys._make([*keys, validation])

@@ -14,7 +14,7 @@ from tpgjax.cli.training import PORT, Hosts, Port, Process, Schedule, Seconds, V
 from tpgjax.runs.config import Config, read_config
 from tpgjax.runs.experiment import started
 
-_FAMILIES = {"TPG": Evolution, "Sarsa": SarsaAlgorithm}
+_FAMILIES: dict[str, Any] = {"TPG": Evolution, "Sarsa": SarsaAlgorithm}
 EPILOG = "\n\n".join(
     [f"Settings of every {name}: {', '.join(base.settings())}." for name, base in _FAMILIES.items()]
     + [

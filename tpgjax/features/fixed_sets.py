@@ -1,10 +1,13 @@
 """Feature sets that do not evolve: the paper's hand-coded ones, and a table (section 4)."""
 
+import itertools
+
 from envs_jax import Environment
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import FLAG, POINT_X, POINT_Y, SCALAR
 from tpgjax.features.notation import Leaf, assemble
 
+_MOST_CROSSED = 8
 _MEASUREMENTS = {
     "knight-joust": """
         Dist(player-opponent) Angle(player-opponent-upperright) Angle(player-opponent-upperleft)
@@ -27,13 +30,18 @@ _MEASUREMENTS = {
 def hand_coded(env: Environment) -> list[str]:
     """Return the flags, and ten tilings of each of the paper's measurements.
 
-    In another environment, the measurements are its points and scalars.
+    In another environment, the measurements are its points and scalars, and a few scalars are
+    crossed in pairs too.
     """
     components = env.components
-    plain = [f"Point-XY({name})" for name in components.points]
-    plain += [f"Scalar({name})" for name in components.scalars]
-    measurements = _MEASUREMENTS.get(env.name, "").split() or plain
-    return [f"Flag({name})" for name in components.flags] + [f"{m} x10" for m in measurements]
+    groups = [f"Flag({name})" for name in components.flags]
+    if env.name in _MEASUREMENTS:
+        return groups + [f"{each} x10" for each in _MEASUREMENTS[env.name].split()]
+    scalars = [f"Scalar({name})" for name in components.scalars]
+    pairs = itertools.combinations(scalars if len(scalars) <= _MOST_CROSSED else (), 2)
+    groups += [f"Point-XY({name}) x10" for name in components.points]
+    groups += [f"{each} x10" for each in scalars]
+    return groups + [f"Interaction({first} * {second}) x4" for first, second in pairs]
 
 
 def tabular(env: Environment) -> FeatureSet:

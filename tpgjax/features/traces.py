@@ -19,6 +19,7 @@ from tpgjax.loops import in_lock_step, most
 from tpgjax.tables import fetch, put, take
 
 BLOCK = 16
+PERIOD = 2048  # the fewest steps after which all tiles collect their dues
 _FAINT = 2.0**-26  # a trace that float32 cannot tell from none
 _REACH = 256  # steps of history that an accelerator brings up to date at once
 

@@ -12,6 +12,7 @@ from envs_jax import InputError
 from tpgjax.chance import seed_key, words
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel
+from tpgjax.loops import in_lock_step, use_schedule
 
 
 @jax.jit
@@ -28,12 +29,15 @@ class Agent:
     def __init__(self, actor: Actor, who: Array, inputs: int, seed: int) -> None:
         self._actor, self._who = jax.device_put((actor, who), jax.local_devices()[0])
         self._inputs = inputs
+        # The carry is of one schedule, which must hold wherever the agent is called.
+        self._schedule = "lock-step" if in_lock_step() else "row-by-row"
         self._key = jax.random.key_data(seed_key(seed))
         self.reset()
 
     def reset(self) -> None:
         """Start a new episode."""
-        self._carry = self._actor.start(1)
+        with use_schedule(self._schedule):
+            self._carry = self._actor.start(1)
 
     def __call__(self, observation: ArrayLike) -> Any:
         try:
@@ -48,5 +52,8 @@ class Agent:
             raise InputError(
                 f"input {np.argmin(np.isfinite(obs))} of the observation is not finite"
             )
-        action, self._carry, self._key = _act(self._actor, self._who, self._carry, self._key, obs)
+        with use_schedule(self._schedule):
+            action, self._carry, self._key = _act(
+                self._actor, self._who, self._carry, self._key, obs
+            )
         return jax.tree.map(lambda part: np.asarray(part)[()], action)

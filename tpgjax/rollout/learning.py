@@ -25,7 +25,6 @@ from tpgjax.loops import each_cell, in_lock_step, most
 from tpgjax.tables import choose, gather, length, poke, roomy, take
 
 _MOST_LANES, _VECTOR = 64, 8
-_LEAST_PERIOD = 2048
 _MOST_STAMPS = 2**31
 
 
@@ -81,7 +80,7 @@ def learn(
         last,
     )
 
-    start, period = traces.history(env.max_steps), roomy(tiles // 4, _LEAST_PERIOD)
+    start, period = traces.history(env.max_steps), roomy(tiles // 4, traces.PERIOD)
     stamps = 2 * (start + period) * len(lane) * roomy(actions, 2)
     check_number("max_steps × agents × actions", stamps, int, 1, _MOST_STAMPS)
 
@@ -155,10 +154,12 @@ def _advance(
     state, step = step_lanes(key_of(high, low), course.state, action)
 
     inputs = choose(over, list(jnp.float32(first_obs)), list(jnp.float32(step.obs)))
-    state, inputs, step = stored((choose(over, fresh, state), inputs, step._replace(obs=None)))
-    reward = jnp.where(over, 0, jnp.float32(step.reward))
+    state, inputs, (reward, terminated, truncated) = stored(
+        (choose(over, fresh, state), inputs, step[1:])
+    )
+    reward = jnp.where(over, 0, jnp.float32(reward))
     finite = functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
-    ends = ~over & (step.terminated | step.truncated | (time >= env.max_steps))
+    ends = ~over & (terminated | truncated | (time >= env.max_steps))
     total = jnp.where(over, 0, course.total + course.weight * reward)
     course = _Course(
         state=state,
@@ -170,6 +171,4 @@ def _advance(
         steps=course.steps + jnp.int32(~over & (episode < episodes)),
     )
     words = derive(high, low + 1)
-    return course, Percept(
-        inputs, reward, step.terminated, ~over & finite & (episode < episodes), words
-    )
+    return course, Percept(inputs, reward, terminated, ~over & finite & (episode < episodes), words)

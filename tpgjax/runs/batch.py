@@ -141,10 +141,11 @@ class Batch:
 
     def states(self) -> list[Any]:
         arrays = self.arrays()
-        return [
-            self._filled(lambda name, _, run=run: jax.device_put(arrays[name][run]))
-            for run in range(self._count)
-        ]
+
+        def state(run: int) -> Any:
+            return self._filled(lambda name, _: jax.device_put(arrays[name][run]))
+
+        return list(map(state, range(self._count)))
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """Take on states from `arrays`, growing to their capacity."""
@@ -180,7 +181,7 @@ class Batch:
 
     def _split(self, tables: Any) -> list[Any]:
         leaves, structure = jax.tree.flatten(jax.device_get(tables))
-        return [structure.unflatten([leaf[row] for leaf in leaves]) for row in self._rows]
+        return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in self._rows]
 
     def _call(self, function: Callable[..., Any], *tables: Any) -> Any:
         return self._compile(function, *tables)(self._algos, *tables)

@@ -136,5 +136,5 @@ def _orbax(folder: Path, failure: str, writes: bool = False) -> Iterator[tuple[A
 def _digest(record: Any, arrays: Arrays) -> str:
     digest = hashlib.sha256(json.dumps(record).encode())
     for name in sorted(arrays):
-        digest.update(np.ascontiguousarray(arrays[name]))
+        digest.update(arrays[name].tobytes())
     return digest.hexdigest()

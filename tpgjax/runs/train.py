@@ -40,7 +40,7 @@ def train(
     return train_many(
         [algo],
         [seed],
-        callback=callback and (lambda _, *report: callback(*report)),
+        callback=None if callback is None else lambda _, *report: callback(*report),
         checkpoints=checkpoints,
         checkpoint_seconds=checkpoint_seconds,
     )[0]

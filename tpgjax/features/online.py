@@ -1,0 +1,69 @@
+"""Sarsa(λ) one update at a time, for a loop of your own."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from tpgjax.chance import words
+from tpgjax.features import traces
+from tpgjax.features.agents import Agents
+from tpgjax.features.encoding import Encoder, LoweredSet
+from tpgjax.features.groups import FeatureSet
+from tpgjax.features.sarsa import Learners, Percept, SarsaRules
+from tpgjax.features.stamps import Stamped
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class OnlineSarsa:
+    """Agents in the middle of learning. A pytree, whose methods are pure."""
+
+    features: FeatureSet
+    encoder: Encoder
+    learners: Learners
+    gamma: ArrayLike
+    rules: SarsaRules
+    start: int = dataclasses.field(metadata={"static": True})
+
+    @staticmethod
+    def of(agents: Agents, max_steps: int, gamma: ArrayLike, rules: SarsaRules) -> "OnlineSarsa":
+        """Begin learning, from episodes of at most `max_steps`."""
+        encoder = Encoder.of(jax.vmap(LoweredSet.of)(agents.features, agents.first))
+        start = traces.history(max_steps)
+        ledger = traces.Ledger.empty(start, traces.PERIOD, len(agents.first))
+        learners = Learners.start(encoder, Stamped.of(agents.weights), ledger)
+        return OnlineSarsa(agents.features, encoder, learners, gamma, rules, start)
+
+    def update(
+        self, key: Array, obs: Array, reward: Array, terminated: Array, first: Array
+    ) -> tuple["OnlineSarsa", Array]:
+        """Learn from each agent's last step, and return its next action.
+
+        Each array has a row for each agent. `first` marks the observations that begin an episode.
+        """
+        seen = Percept(
+            list(jnp.float32(obs).T), jnp.float32(reward), terminated, ~first, words(key, len(obs))
+        )
+        learners = self.learners.update(self.encoder, self.rules, self.gamma, seen)
+        ledger = learners.ledger
+        ledger = lax.cond(
+            ledger.time % traces.BLOCK == 0, traces.Ledger.close_block, lambda same: same, ledger
+        )
+        learners = lax.cond(
+            ledger.is_full, self._settle, lambda same: same, learners._replace(ledger=ledger)
+        )
+        return dataclasses.replace(self, learners=learners), learners.action
+
+    def agents(self) -> Agents:
+        """Return the agents with all that they have learned so far."""
+        ledger = self.learners.ledger
+        block_end = ledger.time // traces.BLOCK * traces.BLOCK + traces.BLOCK
+        ledger = ledger._replace(time=block_end).close_block()._replace(time=ledger.time)
+        learners = self._settle(self.learners._replace(ledger=ledger))
+        return Agents(self.features, learners.table.all_weights())
+
+    def _settle(self, learners: Learners) -> Learners:
+        return learners.settle(self.start, jnp.int32(0), self.features.tiles.sum() - 1)
