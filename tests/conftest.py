@@ -11,6 +11,10 @@ import envs_jax
 import tpgjax
 from tpgjax.cli.main import run
 
+# Compilation takes most of the time, and a third less with these. XLA reads them on first use.
+HASTE = ["--xla_backend_optimization_level=1"]
+HASTE += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+os.environ.setdefault("XLA_FLAGS", " ".join(HASTE))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 

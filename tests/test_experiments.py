@@ -21,7 +21,7 @@ def run(monkeypatch, capsys):
         monkeypatch.syspath_prepend(EXPERIMENTS)
         monkeypatch.setattr(sys, "argv", [script, "--quick", *map(str, arguments)])
         monkeypatch.setattr(tpgjax, "use_all_cores", lambda: None)
-        runpy.run_path(EXPERIMENTS / f"{script}.py")
+        runpy.run_path(str(EXPERIMENTS / f"{script}.py"))
         return capsys.readouterr().out
 
     return run

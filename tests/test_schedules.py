@@ -11,6 +11,9 @@ from pathlib import Path
 
 import psutil
 
+import envs_jax
+import tpgjax
+
 COMMAND = [Path(sys.executable).with_name("tpgjax"), "train", "cartpole", "--generations", "6"]
 RUN = """
     import hashlib, json, re
@@ -82,16 +85,17 @@ def test_in_lock_step_or_without_kernels_on_three_devices(python):
     assert run("lock-step", "tpgjax.graphs.ticks.TICKS = 2") == expected
 
 
-def test_devices_share_the_rows_of_one_array(python):
+def test_sarsa_agents_are_dealt_out_to_devices(python):
     code = """
-        import jax, jax.numpy as jnp
-        from tpgjax.cores import change_on_all_cores
-        def triple(words, i):
-            return jax.lax.dynamic_update_index_in_dim(words, words[i] * 3 - 9, i, 0), i * i
-        run = jax.jit(lambda words: change_on_all_cores(triple, words, 5))
-        print(*[array.tolist() for array in run(jnp.arange(3, 9, dtype=jnp.uint32))])
+        import jax, envs_jax, tpgjax
+        algo = tpgjax.FeatureDiscovery(envs_jax.make("keepaway"), agents=131, episodes=5)
+        with tpgjax.use_schedule("lock-step"):
+            jax.eval_shape(algo.step, jax.jit(algo.init)(jax.random.key(0)))
+        print(tpgjax.train(algo, 2).history.mean.tolist())
     """
-    assert python(code, JAX_NUM_CPU_DEVICES="3") == "[0, 3, 6, 9, 12, 8] [0, 1, 4, 9, 16]\n"
+    algo = tpgjax.FeatureDiscovery(envs_jax.make("keepaway"), agents=131, episodes=5)
+    expected = tpgjax.train(algo, 2).history.mean.tolist()
+    assert python(code, JAX_NUM_CPU_DEVICES="2") == f"{expected}\n"
 
 
 def test_64_bit_mode_trains(python):

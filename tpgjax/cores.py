@@ -46,22 +46,23 @@ def on_all_cores(tree: T) -> T:
     return lax.with_sharding_constraint(tree, NamedSharding(_mesh(), PartitionSpec()))
 
 
-def deal(work: Callable[[Array], tuple[T, U]], cores: int) -> tuple[T, U]:
-    """Run `work(core)` on each device, or only once if `cores` is 1.
+def deal(work: Callable[..., tuple[T, U]], cores: int, *operands: Array) -> tuple[T, U]:
+    """Run `work(core, *operands)` on each device, or only once if `cores` is 1.
 
     Each returns arrays and a table. The arrays are added up, and the tables are interleaved.
+    JAX lets `work` read an array that it closes over, but change only an operand.
     """
     if cores == 1:
-        return work(jnp.uint32(0))
+        return work(jnp.uint32(0), *operands)
 
-    def share() -> tuple[T, U]:
-        terms, table = work(jnp.uint32(lax.axis_index("cores")))
+    def share(*operands: Array) -> tuple[T, U]:
+        terms, table = work(jnp.uint32(lax.axis_index("cores")), *operands)
         return lax.psum(terms, "cores"), lax.all_gather(table, "cores", axis=1)
 
     everywhere = PartitionSpec()
     sums, table = jax.shard_map(
-        share, mesh=_mesh(), in_specs=(), out_specs=everywhere, check_vma=False
-    )()
+        share, mesh=_mesh(), in_specs=everywhere, out_specs=everywhere, check_vma=False
+    )(*operands)
     return sums, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), table)
 
 
@@ -93,7 +94,7 @@ def change_on_all_cores(
     make, cores = jax.jit(make), core_count() if rows > 1 else 1
     room = -(-rows // cores)
 
-    def work(core: Array) -> tuple[Array, T]:
+    def work(core: Array, words: Array) -> tuple[Array, T]:
         def add(i: Array, carry: tuple[Array, T]) -> tuple[Array, T]:
             words, row = make(carry[0], i * cores + core)
             return words, put(carry[1], i, row)
@@ -104,5 +105,5 @@ def change_on_all_cores(
         # The first core's words and the others' changes add up, wrapping round, to the result.
         return (own if cores == 1 else own - jnp.where(core == 0, 0, words)), table
 
-    words, table = deal(work, cores)
+    words, table = deal(work, cores, words)
     return words, jax.tree.map(lambda array: array[:rows], table)

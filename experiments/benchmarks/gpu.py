@@ -97,8 +97,9 @@ def cases() -> list[Case]:
 
 CHECKED = "median", "env_steps"
 if read_options(__doc__).quick:
-    tiny = tpgjax.TPG(envs_jax.make("cartpole"), generations=2)
-    todo = [Case("tpg", tiny, is_checked=True)]
+    todo = [
+        Case("sarsa", tpgjax.Sarsa(envs_jax.make("knight-joust"), generations=1), is_checked=True)
+    ]
 elif ACCELERATOR[0].platform == "cpu":
     sys.exit("JAX finds no GPU. Install a build for one, such as jax[cuda13].")
 else:

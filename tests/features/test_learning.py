@@ -1,5 +1,8 @@
 """`learn` against Sarsa(λ) with a dense table of traces."""
 
+import math
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +13,7 @@ import tpgjax
 from envs_jax.chance import derive, fraction, uniforms
 from tests.helpers import assert_uniform, stack
 from tpgjax.chance import key_of
+from tpgjax.features.fixed_sets import tabular
 from tpgjax.features.measures import SCALAR
 from tpgjax.features.notation import Leaf, assemble
 from tpgjax.features.sarsa import choose_action
@@ -184,3 +188,16 @@ def test_ties_are_broken_at_random_and_exploration_is_over_all_actions():
     assert_uniform(np.asarray(choose(values, words, 0.0)), [1, 3])
     shares = np.bincount(choose(values, words, 0.2)) / len(words)
     np.testing.assert_allclose(shares, [0.05, 0.45, 0.05, 0.45], rtol=0.1)
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_no_step_copies_the_weights_or_the_ledger(count):
+    """XLA does that silently, and a table of all states would then take hours."""
+    env = envs_jax.make("knight-joust")
+    agents = jax.eval_shape(lambda: tpgjax.Agents.of(tabular(env), count, 3))
+    keys = jax.random.split(jax.random.key(0), count)
+    text = tpgjax.learn.lower(env, agents, keys, 10).compile().as_text()
+    bodies = re.findall(r"^%[^\n]*\n(.*?)^}", text, re.MULTILINE | re.DOTALL)
+    shapes = [re.findall(r"\[([\d,]+)\]\S* copy\(", body) for body in bodies if "jit(read)" in body]
+    sizes = [math.prod(map(int, shape.split(","))) for each in shapes for shape in each]
+    assert 0 < max(sizes) < 3000

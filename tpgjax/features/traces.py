@@ -98,11 +98,12 @@ class Ledger(NamedTuple):
 
 def _credit(books: Array, time: Array, rows: int, change: Array, decay: Array) -> Array:
     """Owe `change` for each unit of trace in some rows, and let their traces decay."""
-    one, zero = jnp.ones_like(decay), jnp.zeros_like(decay)
-    kept, gained = stored((jnp.stack([one, decay])[None], jnp.stack([change, zero])[None]))
-    corner = time, jnp.uint32(1), jnp.uint32(0)
-    traces = lax.dynamic_slice(books, corner, (rows, 1, len(decay)))
-    block = lax.dynamic_slice_in_dim(books, time, rows) * kept + traces * gained
+    change, decay = (each[None, None] for each in stored((change, decay)))
+    traces = lax.dynamic_slice(
+        books, (time, jnp.uint32(1), jnp.uint32(0)), (rows, *decay.shape[1:])
+    )
+    block = lax.dynamic_slice_in_dim(books, time, rows)
     is_trace = lax.broadcasted_iota(jnp.int32, block.shape, 1) == 1
-    block = jnp.where(is_trace & (traces < _FAINT), 0, block)
+    decayed = jnp.where(traces < _FAINT, 0, traces * decay)
+    block = jnp.where(is_trace, decayed, block + traces * change)
     return lax.dynamic_update_slice_in_dim(books, block, time, 0)
