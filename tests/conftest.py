@@ -14,6 +14,7 @@ from tpgjax.cli.main import run
 # Compilation takes most of the time, and a third less with these. XLA reads them on first use.
 HASTE = ["--xla_backend_optimization_level=1"]
 HASTE += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("XLA_FLAGS", " ".join(HASTE))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -40,7 +41,8 @@ def private_cache(tmp_path_factory):
     folder = str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "cache")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
-    os.environ["JAX_NUM_CPU_DEVICES"] = "1"
+    # On a machine with a GPU, this process uses it. Those that it starts use one CPU device.
+    os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="1")
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 

@@ -6,11 +6,13 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import envs_jax
 import tpgjax
 
 STORED = Path(__file__).parent / "runs" / "stored"
+cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about the CPU's code")
 
 
 def assert_rate(events, chance):

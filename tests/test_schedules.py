@@ -13,6 +13,7 @@ import psutil
 
 import envs_jax
 import tpgjax
+from tests.helpers import cpu_only
 
 COMMAND = [Path(sys.executable).with_name("tpgjax"), "train", "cartpole", "--generations", "6"]
 RUN = """
@@ -53,6 +54,7 @@ def sockets_until_done(*processes):
     return {address.removeprefix("::ffff:") for address in seen}
 
 
+@cpu_only
 def test_one_device_or_two_or_two_processes_alone_or_among_runs(tpgjax_command):
     tpgjax_command("train cartpole --generations 6 --seed 1 --out alone")
     assert not sockets_until_done(start("--runs", "3", "--out", "among", devices=2))
@@ -85,6 +87,7 @@ def test_in_lock_step_or_without_kernels_on_three_devices(python):
     assert run("lock-step", "tpgjax.graphs.ticks.TICKS = 2") == expected
 
 
+@cpu_only
 def test_sarsa_agents_are_dealt_out_to_devices(python):
     code = """
         import jax, envs_jax, tpgjax

@@ -10,7 +10,7 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import STORED, assert_same
+from tests.helpers import STORED, assert_same, cpu_only
 
 KEY = jax.random.key(0)
 KERNELS = {"tpg": 6, "tpg-memory": 6, "tpg-action-programs": 7, "tpg-reinforce": 2}
@@ -50,6 +50,7 @@ def test_the_lock_step_schedule_lowers_for_cuda(algo, monkeypatch):
         assert "small_call" not in exported(jax.eval_shape(algo.init, KEY)).mlir_module()
 
 
+@cpu_only
 def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result):
     def run(key, gravity):
         varied = algo.replace(env=algo.env.replace(gravity=gravity))

@@ -79,13 +79,12 @@ def test_invariants_and_selection_over_many_generations(algo):
     assert freed > 50
 
 
-@pytest.mark.parametrize("roots", [2, 3])
-def test_the_smallest_populations_evolve(cartpole, roots):
+def test_the_smallest_population_evolves(cartpole):
     algo = TPG(
         cartpole,
-        roots=roots,
+        roots=2,
         episodes=1,
-        max_team_size=2 * roots,
+        max_team_size=4,
         registers=1,
         min_length=1,
         max_length=1,

@@ -11,7 +11,7 @@ import pytest
 import envs_jax
 import tpgjax
 from envs_jax.chance import derive, fraction, uniforms
-from tests.helpers import assert_uniform, stack
+from tests.helpers import assert_uniform, cpu_only, stack
 from tpgjax.chance import key_of
 from tpgjax.features.fixed_sets import tabular
 from tpgjax.features.measures import SCALAR
@@ -190,6 +190,7 @@ def test_ties_are_broken_at_random_and_exploration_is_over_all_actions():
     np.testing.assert_allclose(shares, [0.05, 0.45, 0.05, 0.45], rtol=0.1)
 
 
+@cpu_only
 @pytest.mark.parametrize("count", [1, 20])
 def test_no_step_copies_the_weights_or_the_ledger(count):
     """XLA does that silently, and a table of all states would then take hours."""
