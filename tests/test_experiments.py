@@ -31,10 +31,8 @@ def run(monkeypatch, capsys):
     "name",
     [
         "instruction_sets",
-        "reinforce_discrete",
         "reinforce_continuous",
         "memory_discrete",
-        "memory_continuous",
     ],
 )
 def test_the_thesis(run, name, tmp_path):

@@ -62,18 +62,20 @@ def fetch_runs(vector: Array, starts: Array, size: int) -> Array:
 
 
 def across(table: Array, row: Array) -> Array:
-    """Return a row of [rows, lanes] or, for an array of rows, each lane's element of its own."""
-    if not jnp.ndim(row):
-        return take(table, row)
-    return table.at[jnp.uint32(row), jnp.arange(len(row), dtype="uint32")].get(
-        mode="promise_in_bounds"
-    )
+    """Return a row of [rows, lanes] or, for an array of rows, each lane's element of its own.
+
+    In the second case the table is flat, since XLA would transpose it for a GPU.
+    """
+    return fetch(table, _places(row)) if jnp.ndim(row) else take(table, row)
 
 
-def put_across(table: Array, rows: Array, values: Array, where: Array) -> Array:
+def put_across(flat: Array, rows: Array, values: Array, where: Array) -> Array:
     """Set each marked lane's element of its own row."""
-    index = jnp.where(where, jnp.uint32(rows), len(table)), jnp.arange(len(rows), dtype="uint32")
-    return table.at[index].set(values, mode="drop", unique_indices=True)
+    return poke(flat, jnp.where(where, _places(rows), len(flat)), values)
+
+
+def _places(rows: Array) -> Array:
+    return jnp.uint32(rows) * len(rows) + jnp.arange(len(rows), dtype=jnp.uint32)
 
 
 def poke(vector: Array, index: Array, value: Array) -> Array:

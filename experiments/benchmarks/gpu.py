@@ -1,6 +1,6 @@
 """Each algorithm on one GPU, at the papers' size and at one that fills the chip.
 
-It first checks a generation against the CPU. It needs no C compiler, and takes about two minutes.
+It first checks a generation against the CPU. It needs no C compiler.
 """
 
 import contextlib

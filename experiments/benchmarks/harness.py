@@ -67,3 +67,7 @@ def train(arguments: str, cache: Path | None = None, env: str = "cartpole") -> d
         sys.exit((out / "log").read_text())
     extras = {"wall": time.perf_counter() - start, "megabytes": usage.ru_maxrss / 1024, "out": out}
     return json.loads((out / "summary.json").read_text()) | extras
+
+
+if "--quick" in sys.argv:
+    train = functools.cache(train)  # A check of a script needs each run only once.

@@ -13,7 +13,7 @@ def middle(runs: tuple[dict, ...], key: str) -> float:
 
 def on_cores(cores: int, arguments: str) -> dict:
     pin(cores)
-    return train(arguments)
+    return train(arguments, None)
 
 
 quick = read_options(__doc__).quick

@@ -39,7 +39,7 @@ def outcome(folder: Path) -> list:
 
 
 calm, rough, chance, kills = SCRATCH / "calm", SCRATCH / "rough", random.Random(0), 0
-run = "train", "cartpole", "--runs", 1 if quick else 4, "--generations", 2 if quick else 1500
+run = "train", "cartpole", "--runs", 1 if quick else 4, "--generations", 2 if quick else 3000
 often = "--checkpoint-seconds", 0.3
 with open(SCRATCH / "log", "w") as log:
     command(*run, "--out", calm).wait()

@@ -11,9 +11,10 @@ import pytest
 import envs_jax
 import tpgjax
 from tests.helpers import STORED, assert_same, cpu_only
+from tpgjax.runs.batch import Batch, _step
 
 KEY = jax.random.key(0)
-KERNELS = {"tpg": 6, "tpg-memory": 6, "tpg-action-programs": 7, "tpg-reinforce": 2}
+KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 1}
 KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1}
 
 
@@ -52,6 +53,9 @@ def test_the_lock_step_schedule_lowers_for_cuda(algo, monkeypatch):
 
 @cpu_only
 def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result):
+    if algo.name in ("tpg-action-programs", "sarsa-tabular"):
+        pytest.skip("It has the step of its parent class.")
+
     def run(key, gravity):
         varied = algo.replace(env=algo.env.replace(gravity=gravity))
         return jax.lax.scan(lambda state, _: varied.step(state), varied.init(key), length=3)
@@ -64,9 +68,16 @@ def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result
     states, history = jax.tree.map(lambda leaf: leaf[1], runs)
     assert_same((states, history[:4]), (result.state, result.history[:4]))
     assert len(set(runs[1].env_steps[:, -1].tolist())) == 3
-    # A lost kernel shows in nothing but the time.
-    kernels = re.findall(r' call[(].*inlineable="false"', compiled.as_text())
-    assert len(kernels) == KERNELS[algo.name]
+
+
+@cpu_only
+@pytest.mark.usefixtures("result")
+def test_no_kernel_is_lost(algo):
+    """That would show in nothing but the time."""
+    batch = Batch([algo], [0], 1)
+    batch.start()
+    text = batch._compile(_step, batch._state, np.ones(1, bool)).as_text()
+    assert len(re.findall(r' call[(].*inlineable="false"', text)) == KERNELS[algo.name]
 
 
 def test_the_policy_works_everywhere(algo, result, tmp_path):

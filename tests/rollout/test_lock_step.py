@@ -100,5 +100,4 @@ def test_lanes_are_limited_by_memory(monkeypatch, cartpole):
     monkeypatch.setattr(lock_step, "_MOST_BYTES", 2**20)
     with tpgjax.use_schedule("lock-step"):
         text = str(jax.make_jaxpr(lambda: tpgjax.evaluate(policy, cartpole, KEY, 10**5))())
-    registers = policy.graph.teams.members.size * policy.machine.registers
-    assert max(map(int, re.findall(rf"f32\[{registers},(\d+)\]", text))) * registers * 4 <= 2**20
+    assert 2**17 < max(map(int, re.findall(r"f32\[(\d+)\]", text))) <= 2**20 / 4

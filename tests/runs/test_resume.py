@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import orbax.checkpoint as ocp
 import pytest
 
@@ -14,6 +15,7 @@ import tpgjax
 from tests.helpers import STORED, assert_same
 from tpgjax.runs.files import claimed
 from tpgjax.runs.metrics import Metrics
+from tpgjax.runs.names import run_name
 
 TRAIN = "train cartpole --generations 6 --runs 2"
 
@@ -116,6 +118,24 @@ def test_the_library_goes_on_from_a_checkpoint_and_not_from_the_start(
         steps.clear()
         tpgjax.train(other, generations, seed, checkpoints=tmp_path)
         assert len(steps) == generations
+
+
+def test_runs_of_one_name_each_go_on_from_their_own_length(cartpole, tmp_path, monkeypatch):
+    algos = [tpgjax.TPG(cartpole, generations=n) for n in (4, 2)]
+    monkeypatch.setattr(tpgjax.runs.trainer, "batch_size", lambda runs: 3)
+    first = tpgjax.train_many(algos, [0, 0], checkpoints=tmp_path)
+    monkeypatch.delattr(tpgjax.runs.batch.Batch, "step")
+    again = tpgjax.train_many(algos, [0, 0], checkpoints=tmp_path)
+    assert_same([result[1:3] for result in again], [result[1:3] for result in first])
+
+
+def test_a_users_own_objects_are_told_apart(cartpole):
+    def name(**settings):
+        return run_name(tpgjax.TPGReinforce(cartpole, **settings), 0)
+
+    assert name(optimizer=optax.adam(0.1)) == name(optimizer=optax.adam(0.1))
+    assert name(optimizer=optax.adam(0.1)) != name(optimizer=optax.adam(0.01))
+    assert name(selection=lambda *a: a[0]) != name(selection=lambda *a: a[1])
 
 
 def test_a_stored_checkpoint_opens_after_its_pools_grew(cartpole, tmp_path):

@@ -49,6 +49,14 @@ def test_a_sweep_is_its_runs_ranked(tpgjax_command):
     resumed = tpgjax_command("resume a")
     assert (resumed.out, resumed.err.count("test mean")) == (out, 3)
     assert "already holds a run" in tpgjax_command("train cartpole --out a", 2).err
+    assert "part of a sweep" in tpgjax_command("resume a/point-1", 2).err
+
+    # A kill leaves only some points extended.
+    before = Path("a/point-3/config.toml").read_text()
+    tpgjax_command("resume a --generations 3")
+    Path("a/point-3/config.toml").write_text(before)
+    tpgjax_command("resume a")
+    assert "generations = 3" in Path("a/point-3/config.toml").read_text()
 
 
 def test_a_batch_gives_what_each_run_gives_alone_and_compiles_once(cartpole, monkeypatch):
@@ -59,7 +67,7 @@ def test_a_batch_gives_what_each_run_gives_alone_and_compiles_once(cartpole, mon
     monkeypatch.setattr(tpgjax.runs.trainer, "batch_size", lambda runs: 3)
     for together, expected in zip(tpgjax.train_many(algos, range(4)), alone, strict=True):
         assert_same(together[1:3], expected[1:3])
-    assert len(traces) == 1
+    assert len(traces) <= 1  # for two batches; another test may have compiled this size
 
 
 def test_a_batch_is_cut_to_fit_the_memory(cartpole, monkeypatch):

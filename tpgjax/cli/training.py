@@ -70,8 +70,9 @@ class Venue(NamedTuple):
                 )
         except Stopped as stop:
             if is_first_host():
-                folder = shlex.quote(str(experiment.path))
-                print(f"Stopped. To go on: tpgjax resume {folder}", file=sys.stderr)
+                words = ["tpgjax", "resume", str(experiment.path)]
+                words += ["--schedule", self.schedule] * (self.schedule != "auto")
+                print(f"Stopped. To go on: {shlex.join(words)}", file=sys.stderr)
             raise Exit(128 + stop.number) from None
         if is_first_host():
             _print_results(experiment)

@@ -137,7 +137,10 @@ class Encoder(NamedTuple):
         inputs = [jnp.tile(each, measured.shape[1] // len(each)) for each in inputs]
 
         def measure(band: Array) -> tuple[Array, None]:
-            return self.vocabulary.read(inputs, take(self.measurements, band)), None
+            measurement = take(self.measurements, band)
+            if in_lock_step():  # A GPU looks landmarks up faster than it loads them.
+                measurement = self.vocabulary.measurement(*measurement[:2])
+            return self.vocabulary.read(inputs, measurement), None
 
         measured, _ = sum_rows(measure, self.measurement_bands, len(measured), measured)
         values = measured.ravel()

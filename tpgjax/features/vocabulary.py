@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from jax import Array
 
 from envs_jax import Components, InputError, Point
 from tpgjax.features.measures import MEASURES, Measure
-from tpgjax.tables import gather, pick
+from tpgjax.tables import fetch, pick
 
 
 class Reading(NamedTuple):
@@ -76,11 +76,12 @@ class Vocabulary:
             raise InputError(f"list {measure.name} among the featurizers, even with weight 0")
         return [i for i, reading in enumerate(self.readings) if reading.measure == measure]
 
-    def measurement(self, reading: Array, parts: Array) -> Measurement:
-        """Look up the landmarks among int32[arity] parts, so that no step has to."""
+    def measurement(self, reading: Array, parts: Iterable[Array]) -> Measurement:
+        """Look up the landmarks among the parts."""
         places = [(0, 0)] * len(self.components.points) + list(self.components.landmarks.values())
-        found = gather(jnp.float32(places or [(0, 0)]), parts)
-        return Measurement(reading, list(parts), [Point(*place) for place in found])
+        xs, ys = jnp.float32(places or [(0, 0)]).T
+        landmarks = [Point(fetch(xs, part), fetch(ys, part)) for part in parts]
+        return Measurement(reading, list(parts), landmarks)
 
     def read(self, inputs: Sequence[Array], measurement: Measurement) -> Array:
         """Take a measurement in each lane. It may differ between the lanes, as the inputs do."""

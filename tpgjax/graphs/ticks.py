@@ -5,8 +5,8 @@ fixed number of ticks, so no loop depends on the data. Lanes that need more stay
 in the next call.
 """
 
-import os
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -15,7 +15,9 @@ from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.programs.tape import Scratch, Tape
 from tpgjax.tables import across, choose, fetch, put_across
 
-TICKS = int(os.environ.get("TICKS", 8))
+T = TypeVar("T")
+
+TICKS = 8  # enough for most decisions of a young graph
 
 
 class Place(NamedTuple):
@@ -39,27 +41,28 @@ class Ticker(NamedTuple):
     scratch: Scratch
     place: Place
     busy: Array  # bool[lanes]: the results of the last call are not yet this lane's decision
-    registers: Array | None  # float32[teams × seats × registers, lanes], if they last
-    visited: Array | None  # bool[teams, lanes]: the registers of the others count as zero
-    notes: Array | None  # float32[features, lanes], if bids are wanted
+    registers: Array | None  # float32[teams × seats × registers × lanes], if they last
+    visited: Array | None  # bool[teams × lanes]: the registers of the others count as zero
+    notes: Array | None  # float32[features × lanes], if bids are wanted
 
     @staticmethod
     def start(graph: LoweredGraph, lanes: int, layout: Any = None) -> "Ticker":
         machine, registers, visited = graph.tape.machine, None, None
         if machine.lasting_registers:
-            registers = jnp.zeros((graph.members.size * machine.registers, lanes), jnp.float32)
-            visited = jnp.zeros((len(graph.sizes), lanes), bool)
-        notes = layout and jnp.zeros((layout.features, lanes), jnp.float32)
+            registers = jnp.zeros(graph.members.size * machine.registers * lanes, jnp.float32)
+            visited = jnp.zeros(len(graph.sizes) * lanes, bool)
+        notes = layout and jnp.zeros(layout.features * lanes, jnp.float32)
         place, busy = Place.at(jnp.full(lanes, ~0, jnp.int32)), jnp.zeros(lanes, bool)
-        return Ticker(graph.tape.scratch(lanes), place, busy, registers, visited, notes)
+        scratch = graph.tape.scratch(lanes)
+        scratch = scratch._replace(slots=scratch.slots.ravel())
+        return Ticker(scratch, place, busy, registers, visited, notes)
 
     def restart(self, lanes: Array) -> "Ticker":
         """Begin a new episode in the marked lanes, which are not busy."""
-        memory, visited = self.scratch.memory, self.visited
-        scratch = self.scratch._replace(memory=memory and memory.cleared(lanes))
-        return self._replace(
-            scratch=scratch, visited=None if visited is None else visited & ~lanes[None]
+        scratch = self.scratch._replace(
+            memory=self.scratch.memory and self.scratch.memory.cleared(lanes)
         )
+        return self._replace(scratch=scratch, visited=_cleared(self.visited, lanes))
 
     def observe(self, obs: Array, words: Array) -> "Ticker":
         return self._replace(scratch=self.scratch.load(obs).seeded(words, keep=self.busy))
@@ -69,27 +72,19 @@ class Ticker(NamedTuple):
     ) -> tuple[Array, "Ticker", Array | None]:
         begins = active & ~self.busy
         place = choose(begins, Place.at(jnp.broadcast_to(root, active.shape)), self.place)
-        notes = None if self.notes is None else jnp.where(begins[None], 0, self.notes)
-        self = self._replace(place=place, notes=notes)
-        self = lax.fori_loop(
-            0,
-            TICKS,
-            lambda _, ticker: ticker._tick(graph, layout),
-            self,
-            unroll=not os.environ.get("ROLL"),
-        )
-        notes = None if self.notes is None else self.notes.ravel()
+        self = self._replace(place=place, notes=_cleared(self.notes, begins))
+        self = _repeat(TICKS, lambda ticker: ticker._tick(graph, layout), self)
         leaves = jnp.maximum(~self.place.team, 0)
-        return leaves, self._replace(busy=self.place.team >= 0), notes
+        return leaves, self._replace(busy=self.place.team >= 0), self.notes
 
     def run(self, tape: Tape, programs: Array, active: Array) -> tuple[list[Array], "Ticker"]:
-        def tick(_: Array, carry: tuple[Scratch, Array, Array]) -> tuple[Scratch, Array, Array]:
+        def tick(carry: tuple[Scratch, Array, Array]) -> tuple[Scratch, Array, Array]:
             scratch, node, _ = carry
             scratch, ends = tape.tick(programs, node, scratch, ~self.busy)
             return scratch, node + jnp.int32(~self.busy), ends
 
         start = self.scratch, self.place.node, self.busy
-        scratch, node, ended = lax.fori_loop(0, TICKS // 2, tick, start, unroll=True)
+        scratch, node, ended = _repeat(TICKS // 2, tick, start)
         place, busy = self.place._replace(node=node), self.busy | ~ended
         return tape.outputs(programs, scratch), self._replace(
             scratch=scratch, place=place, busy=busy
@@ -126,3 +121,17 @@ class Ticker(NamedTuple):
         )
         place = choose(leaves, Place.at(place.edge), place)
         return Ticker(scratch, place, busy, registers, visited, notes)
+
+
+def _repeat(ticks: int, tick: Callable[[T], T], state: T) -> T:
+    def guarded(_: Array, state: T) -> T:
+        # Without the barrier XLA reads the slots late, and has to copy them.
+        return lax.optimization_barrier(tick(state))
+
+    return lax.fori_loop(0, ticks, guarded, state, unroll=True)
+
+
+def _cleared(flat: Array | None, lanes: Array) -> Array | None:
+    if flat is None:
+        return None
+    return jnp.where(jnp.tile(lanes, len(flat) // len(lanes)), jnp.zeros_like(flat), flat)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from envs_jax.chance import derive, scramble
+from tpgjax.loops import in_lock_step
 from tpgjax.programs.instructions import clamp
 
 # For each row, the chance that a write reaches one of its cells.
@@ -21,7 +22,9 @@ _MULTIPLIER = 0x93D765DD  # for a 32-bit congruential generator, from Steele and
 
 
 def _by_column(row: Array, columns: Sequence[Array]) -> Array:
-    """Overwrite a row in place. XLA would not vectorise a concatenation."""
+    """Overwrite a row in place. XLA would not vectorise a concatenation for a CPU."""
+    if in_lock_step():
+        return jnp.concatenate(columns)
     for k, column in enumerate(columns):
         row = lax.dynamic_update_slice(row, column, (k * len(column),))
     return row

@@ -58,12 +58,15 @@ class Entry(NamedTuple):
 class Scratch(NamedTuple):
     """What programs work on."""
 
-    slots: Array  # float32[slots, lanes]
+    slots: Array  # float32[slots, lanes]; flat for `Tape.tick`
     memory: Memory | None
 
     def load(self, values: Array, first: int = 0) -> "Scratch":
         """Write rows of slots: the inputs, or the registers' starting values after them."""
         values = clamp(values.astype(jnp.float32))
+        if self.slots.ndim == 1:
+            start = (first * values.shape[1],)
+            return self._replace(slots=lax.dynamic_update_slice(self.slots, values.ravel(), start))
         return self._replace(slots=lax.dynamic_update_slice(self.slots, values, (first, 0)))
 
     def seeded(self, words: Array, keep: Array | None = None) -> "Scratch":
@@ -114,13 +117,12 @@ class Tape:
         i = entry.start + jnp.uint32(nodes)
         node, runs = self.nodes[i], active & (i < entry.stop)
         results = [self._apply(each, node, slots, memory) for each in self.machine.instructions]
+        result = clamp(lax.select_n(jnp.int32(node.op), *results))
+        slots = put_across(slots, node.slot, result, runs)
         if memory is not None:
             writes = self.machine.lookup(node.op, lambda each: each.writes_memory)
             registers = [value.read(slots) for value in node.registers]
             memory = memory.masked(runs & writes).write(self.machine.memory, registers)
-        slots = put_across(
-            slots, node.slot, clamp(lax.select_n(jnp.int32(node.op), *results)), runs
-        )
         return Scratch(slots, memory), i + 1 >= entry.stop
 
     def outputs(self, program: ArrayLike, scratch: Scratch) -> list[Array]:
@@ -142,10 +144,10 @@ class Tape:
 
     @staticmethod
     def _apply(instruction: Instruction, node: Node, slots: Array, memory: Memory | None) -> Array:
-        a, b, lanes = node.a.read(slots), node.b.read(slots), slots.shape[1]
+        a, b = node.a.read(slots), node.b.read(slots)
         if memory is not None and "m" in instruction.reads:
-            b = clamp(memory.read(node.cell, lanes))
-        return jnp.broadcast_to(instruction.function(a, b, node.constant), (lanes,))
+            b = clamp(memory.read(node.cell, len(a)))
+        return jnp.broadcast_to(instruction.function(a, b, node.constant), a.shape)
 
     def _run_with_memory(self, entry: Entry, slots: Array, memory: Memory) -> tuple[Array, Memory]:
         """Alternate a loop on the slots with one on the memory, so that each changes in place."""

@@ -4,7 +4,6 @@ All lanes run the same few kernels, though each is at its own point in its game.
 has ended takes the next from a queue, so work follows the live games, and memory the lanes.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -18,10 +17,10 @@ from tpgjax.rollout.episodes import Starts, step_words, transition
 from tpgjax.tables import choose, gather, length, poke
 
 # More lanes than fill a large GPU only lengthen the rounds in which the last games finish.
-_MOST_LANES = int(os.environ.get("LANES", 2**17))
+_MOST_LANES = 2**17
 _MOST_BYTES = 2**31
 # Between two looks at the queue. The host has to wait for each look.
-_ROUNDS = int(os.environ.get("ROUNDS", 32))
+_ROUNDS = 32
 
 
 class _Lanes(NamedTuple):

@@ -15,6 +15,7 @@ from envs_jax import InputError
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.cores import chosen_devices, use_devices
 from tpgjax.loops import in_lock_step
+from tpgjax.runs.hosts import on_this_host
 from tpgjax.tables import length
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.
@@ -38,10 +39,6 @@ def _grow(algo: Algorithm, state: Any) -> tuple[Any, None]:
 
 def _champion(algo: Algorithm, state: Any) -> tuple[None, Any]:
     return None, algo.champion(state)
-
-
-def _share(algo: Algorithm, state: Any) -> tuple[None, Any]:
-    return None, jax.tree.map(lambda a: jax.random.key_data(a) if _is_key(a) else a, state)
 
 
 def _each(function: Callable[..., Any], mesh: Mesh, *tables: Any) -> Any:
@@ -136,14 +133,18 @@ class Batch:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the states as plain arrays by name, with a row for each run."""
-        leaves, _ = jax.tree.flatten_with_path(self._call(_share, self._state)[1])
-        return {_name(path): np.asarray(leaf)[self._rows] for path, leaf in leaves}
+        leaves, _ = jax.tree.flatten_with_path(self._state)
+        return {
+            _name(path): on_this_host(jax.random.key_data(a) if _is_key(a) else a)[self._rows]
+            for path, a in leaves
+        }
 
     def states(self) -> list[Any]:
+        """Return each run's state, with NumPy arrays."""
         arrays = self.arrays()
 
         def state(run: int) -> Any:
-            return self._filled(lambda name, _: jax.device_put(arrays[name][run]))
+            return self._filled(lambda name, _: arrays[name][run])
 
         return list(map(state, range(self._count)))
 
@@ -160,7 +161,7 @@ class Batch:
             lambda name, like: jax.device_put(arrays[name][self._runs], like.sharding)
         )
 
-    def _filled(self, fetch: Callable[[str, Array], Array]) -> Any:
+    def _filled(self, fetch: Callable[[str, Array], Any]) -> Any:
         def fill(path: Any, like: Array) -> Array:
             array = fetch(_name(path), like)
             is_key = _is_key(like)

@@ -1,11 +1,12 @@
 """Checkpoints of batches of runs. orbax writes each whole or not at all, and keeps the last two."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,6 +50,17 @@ class Saved(NamedTuple):
             return arrays
 
 
+class Place(NamedTuple):
+    """Where a run is in a checkpoint."""
+
+    saved: Saved
+    row: int
+
+    @property
+    def generations(self) -> int:
+        return len(self.saved.entries[self.row].history)
+
+
 class Checkpoints:
     """A folder of checkpoints, and the clock that says when the next is due.
 
@@ -63,13 +75,22 @@ class Checkpoints:
         self._restart_clock(0)
         newest = (_newest(folder) for folder in sorted(self._path.glob("batch-*")))
         self.saved = [_read(path) for path in newest if path]
+        self._places: dict[str, list[Place]] = {}
+        for saved in self.saved:
+            for row, entry in enumerate(saved.entries):
+                self._places.setdefault(entry.name, []).append(Place(saved, row))
+
+    def find(self, name: str, generations: int) -> Place | None:
+        """Return a run's furthest point that is not past so many generations."""
+        places = [place for place in self._places.get(name, []) if place.generations <= generations]
+        return max(places, key=lambda place: place.generations, default=None)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save(self, entries: Sequence[Entry], arrays: Arrays) -> None:
+    def save(self, gather: Callable[[], tuple[Sequence[Entry], Arrays]]) -> None:
         start = time.monotonic()
-        on_first_host(lambda: self._write(entries, arrays))
+        on_first_host(functools.partial(self._write, *gather()))
         self._restart_clock(time.monotonic() - start)
 
     def _restart_clock(self, cost: float) -> None:

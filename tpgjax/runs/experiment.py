@@ -18,6 +18,7 @@ from tpgjax.runs.folder import (
     refuse_used,
 )
 from tpgjax.runs.hosts import is_first_host, on_first_host
+from tpgjax.runs.names import LENGTHS
 from tpgjax.runs.sweep import Sweep
 from tpgjax.runs.train import saving_trainer
 from tpgjax.runs.trainer import Run
@@ -63,16 +64,13 @@ class Experiment(NamedTuple):
                 if is_first_host():
                     self._tidy()
 
-    def _write_plan(self) -> None:
+    def _write_configs(self) -> None:
         for point in self.points:
             point.write_config()
-        if self.sweep:
-            self.sweep.write(self.path)
-        self._tidy()
 
     def _tidy(self) -> None:
         for point in self.points:
-            point.metrics.tidy()
+            point.tidy()
         if self.sweep:
             self.sweep.write_results(self.path, self.points)
 
@@ -88,7 +86,9 @@ def started(
         on_first_host(lambda: refuse_used(path))
         points = list(map(RunFolder, sweep.paths(path) if sweep else [path], configs))
         experiment = Experiment(path, points, sweep)
-        on_first_host(experiment._write_plan)
+        on_first_host(experiment._write_configs)
+        if sweep:  # last, since it marks the folder as one to resume
+            on_first_host(lambda: sweep.write(path, {}))
         yield experiment
 
 
@@ -97,14 +97,18 @@ def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
     """Claim a folder that holds a run or a sweep, perhaps to give it more generations."""
     if not (is_sweep := (path / SWEEP_FILE).exists()) and not (path / CONFIG_FILE).exists():
         raise InputError(f"{path} holds no run to resume: it has no {CONFIG_FILE} or {SWEEP_FILE}")
+    if path.name.startswith("point-") and (path.parent / SWEEP_FILE).exists():
+        raise InputError(f"{path} is part of a sweep; resume {path.parent}")
     with claimed(path):
-        sweep = Sweep.read(path / SWEEP_FILE)[0] if is_sweep else None
+        sweep, given = Sweep.read(path / SWEEP_FILE) if is_sweep else (None, {})
         if sweep and (swept := changes.keys() & sweep.grid):
             raise InputError(f"{min(swept)} is in the grid, so it cannot be changed")
-        points = [
-            RunFolder.open(each, changes) for each in (sweep.paths(path) if sweep else [path])
-        ]
-        experiment = Experiment(path, points, sweep)
+        changes = {name: given[name] for name in LENGTHS if name in given} | changes
+        paths = sweep.paths(path) if sweep else [path]
+        experiment = Experiment(path, [RunFolder.open(each, changes) for each in paths], sweep)
         on_first_host(lambda: None)  # All have read the folder before it changes.
-        on_first_host(experiment._write_plan)
+        if sweep:  # first, so that a kill cannot leave only some points extended
+            on_first_host(lambda: sweep.write(path, changes))
+        on_first_host(experiment._write_configs)
+        on_first_host(experiment._tidy)
         yield experiment

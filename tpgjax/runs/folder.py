@@ -56,7 +56,7 @@ def new_folder(name: str) -> Path:
 
 def refuse_used(path: Path) -> None:
     """Raise if a folder already holds a run or a sweep."""
-    if any(any(path.glob(pattern)) for pattern in (*_CONTENTS, BASE_FILE, "point-*")):
+    if any(any(path.glob(pattern)) for pattern in (*_CONTENTS, BASE_FILE, "point-*/metrics.csv")):
         raise InputError(
             f"{path}: already holds a run; choose another folder, or `tpgjax resume` it"
         )
@@ -69,6 +69,7 @@ class RunFolder:
         self.path, self.config = path, config
         self.metrics = Metrics(path / "metrics.csv")
         self._runs: dict[int, dict[str, Any]] = {}
+        self._unwritten = 0
 
     @staticmethod
     def open(path: Path, changes: dict[str, int]) -> "RunFolder":
@@ -116,11 +117,24 @@ class RunFolder:
             "env_steps": int(result.history.env_steps.sum(dtype=float)),
             **{key: getattr(result, key) for key in _TIMES},
         }
+        # Writing all entries after each of thousands of seeds would take quadratic time.
+        self._unwritten += 1
+        if 32 * self._unwritten > len(self._runs):
+            self._write_summary()
+        return self._runs[seed]
+
+    def tidy(self) -> None:
+        """Bring the summary up to date, and put the metrics in order."""
+        if self._unwritten:
+            self._write_summary()
+        self.metrics.tidy()
+
+    def _write_summary(self) -> None:
         runs = [run for _, run in sorted(self._runs.items())]
         times = {key: sum(run[key] for run in runs) for key in _TIMES}
         summary = {"version": VERSION, "runs": runs, **times}
         write_text(self.path / "summary.json", to_json(summary, indent=2) + "\n")
-        return self._runs[seed]
+        self._unwritten = 0
 
 
 class _Entry(pydantic.BaseModel, extra="allow"):

@@ -69,11 +69,18 @@ def highest(*numbers: int) -> list[int]:
     return multihost_utils.process_allgather(np.array(numbers, np.int32)).max(0).tolist()
 
 
+def on_this_host(array: jax.Array) -> np.ndarray:
+    """Return all of an array, though parts of it may be in other processes."""
+    if array.is_fully_addressable:
+        return np.asarray(array)
+    return multihost_utils.process_allgather(array, tiled=True)
+
+
 def on_first_host(work: Callable[[], T]) -> T | None:
-    """Do something in the first process alone. If it is refused there, the others stop too."""
+    """Do something in the first process alone. If it fails there, the others stop too."""
     try:
         result = work() if is_first_host() else None
-    except InputError:
+    except Exception:
         highest(1)
         raise
     if highest(0) == [1]:

@@ -15,7 +15,7 @@ class Stopped(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def held_signals() -> Iterator[list[int]]:
-    """List the signals that arrive, and do not act on them. A second one stops at once."""
+    """List the signals that arrive, and act on them only at the end, or on a second one."""
     arrived: list[int] = []
 
     def note(number: int, frame: object) -> None:
@@ -31,3 +31,5 @@ def held_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    if arrived:
+        raise Stopped(arrived[0])

@@ -62,8 +62,10 @@ class Sweep(NamedTuple):
     def paths(self, folder: Path) -> list[Path]:
         return [folder / f"point-{i}" for i in range(len(self.points))]
 
-    def write(self, folder: Path) -> None:
-        write_text(folder / SWEEP_FILE, tomli_w.dumps({"version": VERSION, "grid": self.grid}))
+    def write(self, folder: Path, lengths: dict[str, int]) -> None:
+        """Write the grid, and the `generations` or `rounds` to which all points were extended."""
+        content = {"version": VERSION, **lengths, "grid": self.grid}
+        write_text(folder / SWEEP_FILE, tomli_w.dumps(content))
 
     def write_results(self, folder: Path, points: Sequence[RunFolder]) -> None:
         """Write one row for each finished run."""

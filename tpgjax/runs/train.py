@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from envs_jax import InputError
 from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Algorithm
@@ -37,13 +39,14 @@ def train(
     """
     if generations is not None:
         algo = algo.replace(generations=generations)
-    return train_many(
+    (result,) = train_many(
         [algo],
         [seed],
         callback=None if callback is None else lambda _, *report: callback(*report),
         checkpoints=checkpoints,
         checkpoint_seconds=checkpoint_seconds,
-    )[0]
+    )
+    return result._replace(state=jax.device_put(result.state))
 
 
 def train_many(
@@ -56,7 +59,7 @@ def train_many(
 ) -> list[Result]:
     """`train` each algorithm from its seed. Runs of one shape are batched, and compile once.
 
-    The callback gets a run's place in the lists first.
+    The callback gets a run's place in the lists first. The results' states hold NumPy arrays.
     """
     if len(algos) != len(seeds):
         raise InputError(f"{len(algos)} algorithms need as many seeds, not {len(seeds)}")
@@ -68,6 +71,7 @@ def train_many(
     else:
         path = Path(checkpoints)
         with claimed(path), saving_trainer(report, path, checkpoint_seconds) as trainer:
+            trainer.saves_finished = True
             results = dict(trainer.train(runs))
     return [results[run.index] for run in runs]
 

@@ -2,9 +2,7 @@
 
 import dataclasses
 import functools
-import hashlib
 import math
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,13 +13,14 @@ import numpy as np
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.notation import notation
+from tpgjax.loops import in_lock_step
 from tpgjax.runs.batch import Batch, all_devices, batch_size, shape_of
-from tpgjax.runs.checkpoints import Checkpoints, Entry, Saved
+from tpgjax.runs.checkpoints import Checkpoints, Entry, Place
 from tpgjax.runs.files import blame
 from tpgjax.runs.hosts import highest
+from tpgjax.runs.names import run_name
 from tpgjax.runs.signals import Stopped
 
-_LENGTHS = "generations", "rounds"  # settings that a resumed run may raise
 _MOST_MEMORY = 45  # per cent of a device, which leaves room for the pools to grow
 
 
@@ -56,14 +55,7 @@ class Run:
 
     @functools.cached_property
     def name(self) -> str:
-        """A digest of all that decides the course of this stage."""
-        stage, env = self.stage, self.stage.env
-        settings = {key: value for key, value in stage.values().items() if key not in _LENGTHS}
-        text = repr((stage.name, sorted(settings.items()), env.name, env.values(), self.seed))
-        digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
-        for leaf in jax.tree.leaves(getattr(stage, "base", None)):
-            digest.update(np.asarray(leaf).tobytes())
-        return digest.hexdigest()[:32]
+        return run_name(self.stage, self.seed)
 
 
 @dataclasses.dataclass
@@ -73,12 +65,13 @@ class Trainer:
     report: Callable[[int, int, Any], object]
     checkpoints: Checkpoints | None = None
     signals: Sequence[int] = ()
+    saves_finished: bool = False  # for a caller that keeps no record of its own
 
     def train(self, runs: Sequence[Run], size: int | None = None) -> Iterator[tuple[int, Result]]:
         """Yield each run's index and result, as soon as its batch is done."""
-        for some, batch, saved in self._batches(runs, size):
+        for some, batch, places in self._batches(runs, size):
             following = []
-            for run, result in zip(some, self._finish(some, batch, saved), strict=True):
+            for run, result in zip(some, self._finish(some, batch, places), strict=True):
                 if run.stage is run.algo:
                     yield run.index, result
                 else:
@@ -89,37 +82,28 @@ class Trainer:
 
     def _batches(
         self, runs: Sequence[Run], size: int | None
-    ) -> Iterator[tuple[list[Run], Batch, Saved | None]]:
-        """Group the runs that share a checkpoint, and then those that share a shape."""
-
-        def batch_of(some: list[Run], size: int) -> Batch:
-            return Batch([run.stage for run in some], [run.seed for run in some], size)
-
-        waiting = list(runs)
-        known = self.checkpoints.saved if self.checkpoints else []
-        for saved in sorted(known, key=lambda saved: -len(saved.entries[0].history)):
-            done = {entry.name: len(entry.history) for entry in saved.entries}
-            some = [r for r in waiting if done.get(r.name, np.inf) <= r.stage.steps]
-            if some:
-                waiting = [run for run in waiting if run not in some]
-                yield some, batch_of(some, len(some)), saved
-
-        alike: dict[Any, list[Run]] = {}
-        for run in waiting:
-            alike.setdefault(shape_of(run.stage), []).append(run)
-        for group in alike.values():
-            room = size or batch_size(len(group))
+    ) -> Iterator[tuple[list[Run], Batch, list[Place | None]]]:
+        """Group the runs by their shape and their checkpoint, and cut the groups to size."""
+        groups: dict[Any, list[tuple[Run, Place | None]]] = {}
+        for run in runs:
+            place = self.checkpoints.find(run.name, run.stage.steps) if self.checkpoints else None
+            key = shape_of(run.stage), place and place.saved.path
+            groups.setdefault(key, []).append((run, place))
+        for group in groups.values():
+            # On a CPU an empty place costs nothing, unlike compiling for another size.
+            room = size if size and not in_lock_step() else batch_size(len(group))
             while group:
-                batch = batch_of(group[:room], room)
+                some = [run for run, _ in group[:room]]
+                batch = Batch([run.stage for run in some], [run.seed for run in some], room)
                 (percent,) = highest(math.ceil(100 * batch.share_of_memory())) if room > 1 else (0,)
                 if percent > _MOST_MEMORY:
                     room = room * _MOST_MEMORY // percent
                     room = room if room >= len(all_devices()) else 1
                     continue
-                yield group[:room], batch, None
+                yield some, batch, [place for _, place in group[:room]]
                 group = group[room:]
 
-    def _finish(self, runs: list[Run], batch: Batch, saved: Saved | None) -> list[Result]:
+    def _finish(self, runs: list[Run], batch: Batch, places: list[Place | None]) -> list[Result]:
         last, compiled = time.perf_counter() - batch.compile_seconds, 0.0
 
         def count_time() -> None:
@@ -130,17 +114,18 @@ class Trainer:
             last, compiled = now, batch.compile_seconds
 
         batch.start()
-        if saved:
-            self._restore(runs, batch, saved)
+        if places[0]:
+            self._restore(runs, batch, [place for place in places if place])
         while any(due := [run.is_due for run in runs]):
             for run, info in zip(runs, batch.step(due), strict=True):
                 if info is not None:
                     self._note(run, type(info)(*map(_plain, info)))
             if self.checkpoints:
                 stop, is_time = highest(max(self.signals, default=0), self.checkpoints.is_due())
-                if stop or is_time:
+                is_last = self.saves_finished and not any(run.is_due for run in runs)
+                if stop or is_time or is_last:
                     count_time()
-                    self.checkpoints.save([_entry(run) for run in runs], batch.arrays())
+                    self.checkpoints.save(lambda: (list(map(_entry, runs)), batch.arrays()))
                 if stop:
                     raise Stopped(stop)
 
@@ -158,9 +143,8 @@ class Trainer:
         run.history.append(info)
         self.report(run.index, len(run.history), info)
 
-    def _restore(self, runs: list[Run], batch: Batch, saved: Saved) -> None:
-        places = {entry.name: row for row, entry in enumerate(saved.entries)}
-        rows = [places[run.name] for run in runs]
+    def _restore(self, runs: list[Run], batch: Batch, places: list[Place]) -> None:
+        saved, rows = places[0].saved, [place.row for place in places]
         arrays = saved.arrays()
         with blame(saved.path):
             batch.restore({name: array[rows] for name, array in arrays.items()})

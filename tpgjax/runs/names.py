@@ -1,0 +1,36 @@
+"""The name by which a checkpoint knows a run."""
+
+import dataclasses
+import hashlib
+import re
+from types import FunctionType
+from typing import Any
+
+import jax
+import numpy as np
+
+from tpgjax.algorithms.algorithm import Algorithm
+
+LENGTHS = "generations", "rounds"  # the settings that a resumed run may raise
+
+
+def run_name(algo: Algorithm, seed: int) -> str:
+    """Return a digest of all that decides the course of a run, which its length does not."""
+    settings = sorted((k, _outline(v)) for k, v in algo.values().items() if k not in LENGTHS)
+    text = repr((algo.name, settings, algo.env.name, algo.env.values(), seed))
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
+    for leaf in jax.tree.leaves(getattr(algo, "base", None)):
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _outline(value: Any, depth: int = 12) -> Any:
+    """Look inside a user's objects: `optax.adam(0.1)` holds its rate in a closure."""
+    if isinstance(value, FunctionType):
+        code, cells = value.__code__, (cell.cell_contents for cell in value.__closure__ or ())
+        value = code.co_code, code.co_names, code.co_consts, value.__defaults__, *cells
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = type(value).__name__, *(getattr(value, f.name) for f in dataclasses.fields(value))
+    if isinstance(value, tuple):
+        return tuple(_outline(each, depth - 1) for each in value) if depth else ()
+    return value
