@@ -20,6 +20,7 @@ from tpgjax.tables import length
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.
 _MOST_ON_A_CORE, _MOST_IN_LOCK_STEP = 8, 256
+_BYTES_OF_A_CORE = 2**31  # taken to be its share of the host's memory
 
 
 def _init(algo: Algorithm, seed: Array) -> tuple[Any, None]:
@@ -103,9 +104,8 @@ class Batch:
         self.size, self.compile_seconds = size, 0.0
 
     def share_of_memory(self) -> float:
-        """Return the share of a device's memory that a step needs, or 0 if that has no limit."""
-        if not (limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")):
-            return 0
+        """Return the share of a device's memory that a step needs."""
+        limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _BYTES_OF_A_CORE)
         state, _ = self._compile(_init, self._seeds).out_info
         need = self._compile(_step, state, self._runs > 0).memory_analysis()
         return (need.argument_size_in_bytes + need.temp_size_in_bytes) / limit
