@@ -14,7 +14,7 @@ from tests.helpers import STORED, assert_same, cpu_only
 from tpgjax.runs.batch import Batch, _step
 
 KEY = jax.random.key(0)
-KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 1}
+KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
 KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1}
 
 
