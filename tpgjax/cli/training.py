@@ -22,7 +22,7 @@ from tpgjax.runs.hosts import is_first_host, join_hosts
 from tpgjax.runs.signals import Stopped
 
 Schedule = Annotated[str, Option(help="auto, row-by-row (for CPUs) or lock-step (for GPUs).")]
-Seconds = Annotated[float | None, Option(help="Between checkpoints; by default at least 10.")]
+Seconds = Annotated[float | None, Option(help="Between checkpoints; by default at least 30.")]
 Hosts = Annotated[str | None, Option(help="For several processes, each one's host: a,b,c.")]
 Port = Annotated[int, Option(help="Where the first of the hosts listens.")]
 Process = Annotated[int | None, Option(help="This process's place in --hosts, from 0.")]

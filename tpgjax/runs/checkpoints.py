@@ -19,7 +19,7 @@ from tpgjax.runs.files import blame
 from tpgjax.runs.hosts import on_first_host
 
 VERSION = 1
-_SECONDS = 10
+_SECONDS = 30
 _WORK_PER_SAVE = 25  # times as long as the last save took
 
 Arrays = dict[str, np.ndarray]
@@ -65,7 +65,7 @@ class Checkpoints:
     """A folder of checkpoints, and the clock that says when the next is due.
 
     Args:
-        seconds: Between two checkpoints. By default 10, or more if saving would cost over 4%.
+        seconds: Between two checkpoints. By default 30, or more if saving would cost over 4%.
     """
 
     def __init__(self, path: Path, seconds: float | None = None) -> None:

@@ -35,7 +35,7 @@ def train(
         generations: How many to run; by default, the algorithm's own setting.
         callback: Called after each generation with its number, from 1, and its diagnostics.
         checkpoints: A folder in which to save the run, and from which the same call resumes it.
-        checkpoint_seconds: Between two checkpoints; by default at least 10.
+        checkpoint_seconds: Between two checkpoints; by default at least 30.
     """
     if generations is not None:
         algo = algo.replace(generations=generations)
