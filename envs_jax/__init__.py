@@ -2,17 +2,30 @@
 
 from typing import Any
 
+from envs_jax.acrobot import Acrobot, AcrobotState
 from envs_jax.cartpole import CartPole, CartPoleState, ContinuousCartPole
 from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
 from envs_jax.keepaway import Keepaway
 from envs_jax.knight_joust import KnightJoust
 from envs_jax.mini_soccer import MiniSoccer
+from envs_jax.mountain_car import ContinuousMountainCar, MountainCar, MountainCarState
+from envs_jax.pendulum import Pendulum, PendulumState
 from envs_jax.plane import Point
 from envs_jax.settings import InputError, look_up, setting
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 
-_ALL: list[type[Environment]] = [CartPole, ContinuousCartPole, KnightJoust, Keepaway, MiniSoccer]
+_ALL: list[type[Environment]] = [
+    CartPole,
+    ContinuousCartPole,
+    Pendulum,
+    Acrobot,
+    MountainCar,
+    ContinuousMountainCar,
+    KnightJoust,
+    Keepaway,
+    MiniSoccer,
+]
 ENVIRONMENTS = {env.name: env for env in _ALL}
 
 
@@ -27,11 +40,14 @@ def make(name: str, /, **settings: Any) -> Environment:
 
 __all__ = [
     "ENVIRONMENTS",
+    "Acrobot",
+    "AcrobotState",
     "Box",
     "CartPole",
     "CartPoleState",
     "Components",
     "ContinuousCartPole",
+    "ContinuousMountainCar",
     "Discrete",
     "Environment",
     "InputError",
@@ -39,6 +55,10 @@ __all__ = [
     "KnightJoust",
     "MiniSoccer",
     "Mixed",
+    "MountainCar",
+    "MountainCarState",
+    "Pendulum",
+    "PendulumState",
     "Point",
     "Space",
     "Step",

@@ -42,6 +42,7 @@ def test_settings_are_documented(name):
     owner = (envs_jax.ENVIRONMENTS | tpgjax.ALGORITHMS)[name]
     # These list only the settings in which they differ from a relative.
     shared = {"cartpole-continuous": envs_jax.CartPole}
+    shared |= {"mountain-car-continuous": envs_jax.MountainCar}
     shared |= {each: tpgjax.TPG for each in tpgjax.ALGORITHMS if each.startswith("tpg-")}
     shared |= dict.fromkeys(["sarsa", "sarsa-tabular"], tpgjax.FeatureDiscovery)
     known = shared[name].settings() if name in shared else {}
