@@ -1,11 +1,15 @@
 """Reinforcement-learning environments as pure JAX functions."""
 
+import importlib.util
 from typing import Any
 
 from envs_jax.acrobot import Acrobot, AcrobotState
 from envs_jax.cartpole import CartPole, CartPoleState, ContinuousCartPole
+from envs_jax.checks import check
+from envs_jax.classification import Classification
 from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
+from envs_jax.imports import imported
 from envs_jax.keepaway import Keepaway
 from envs_jax.knight_joust import KnightJoust
 from envs_jax.mini_soccer import MiniSoccer
@@ -26,16 +30,33 @@ _ALL: list[type[Environment]] = [
     Keepaway,
     MiniSoccer,
 ]
-ENVIRONMENTS = {env.name: env for env in _ALL}
+ENVIRONMENTS = {str(env.name): env for env in _ALL}
+
+
+LIBRARIES = "gymnax", "gymnasium"
 
 
 def make(name: str, /, **settings: Any) -> Environment:
-    """Return the built-in environment of that name.
+    """Return a built-in environment, `gymnax:ID`, `gymnasium:ID` or `package.module:Class`.
 
     >>> make("cartpole", gravity=3.7).input_names
     ('position', 'velocity', 'angle', 'spin')
     """
-    return look_up("environment", name, ENVIRONMENTS)(**settings)
+    library, colon, id = str(name).partition(":")
+    if not colon:
+        return look_up("environment", name, ENVIRONMENTS)(**settings)
+    if library in LIBRARIES:
+        if importlib.util.find_spec(library) is None:
+            raise InputError(f"{name:.100} needs an extra: pip install 'tpgjax[{library}]'")
+        return importlib.import_module(f"envs_jax.from_{library}").make(id, **settings)
+    own = imported(name)
+    if isinstance(own, Environment):
+        return own.replace(**settings) if settings else own
+    if not (isinstance(own, type) and issubclass(own, Environment)):
+        raise InputError(f"{name:.100} must be a subclass of envs_jax.Environment, or an instance")
+    if missing := sorted(own.__abstractmethods__):
+        raise InputError(f"the environment {own.__name__} must define {missing[0]}")
+    return own(**settings)
 
 
 __all__ = [
@@ -45,6 +66,7 @@ __all__ = [
     "Box",
     "CartPole",
     "CartPoleState",
+    "Classification",
     "Components",
     "ContinuousCartPole",
     "ContinuousMountainCar",
@@ -62,6 +84,7 @@ __all__ = [
     "Point",
     "Space",
     "Step",
+    "check",
     "make",
     "setting",
 ]

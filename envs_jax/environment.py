@@ -3,11 +3,17 @@
 import abc
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_jax.components import Components
 from envs_jax.settings import Configurable, InputError
 from envs_jax.spaces import Box, Discrete, Space
+
+MOST_INPUTS = 2**16
+LONGEST_EPISODE = 10**7
 
 
 class Step(NamedTuple):
@@ -23,18 +29,22 @@ class Environment(Configurable, abc.ABC):
     """A task as two pure functions on one episode; `jax.vmap` makes batches of them.
 
     An environment is a pytree. Its physics are traced leaves, and its sizes are static.
-    A subclass also has `max_steps`, its time limit, as a static setting or a class attribute.
+    A subclass declares `name`, `input_names`, `action_space` and `max_steps`, its time limit.
     """
 
-    name: ClassVar[str]
-    input_names: ClassVar[tuple[str, ...]]
-    action_space: ClassVar[Space]
     discount: ClassVar[float] = 1.0
     components: ClassVar[Components] = Components()  # what feature discovery builds on
     optimistic_return: ClassVar[float] = 0.0  # Sarsa's first guess of every action's value
+    on_host: ClassVar[bool] = False  # It is not JAX code, and has `vector` in place of `step`.
 
     if TYPE_CHECKING:
 
+        @property
+        def name(self) -> str: ...
+        @property
+        def input_names(self) -> tuple[str, ...]: ...
+        @property
+        def action_space(self) -> Space: ...
         @property
         def max_steps(self) -> int: ...
 
@@ -49,6 +59,28 @@ class Environment(Configurable, abc.ABC):
         """The bounds of each input; none by default."""
         inputs = len(self.input_names)
         return Box((-float("inf"),) * inputs, (float("inf"),) * inputs)
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """What each discrete action stands for outside, if that is not just its number."""
+        return ()
+
+    def ranges(self) -> tuple[Array, Array]:
+        """Return the usual lowest and highest value of each input; by default, its bounds."""
+        space = self.observation_space
+        return jnp.array(space.low, jnp.float32), jnp.array(space.high, jnp.float32)
+
+    def inputs_of(self, observations: Any) -> np.ndarray:
+        """Return float32[..., inputs] for observations as a simulator outside JAX gives them."""
+        return np.asarray(observations, np.float32)
+
+    def outer_actions(self, actions: Any) -> Any:
+        """Return NumPy actions as a simulator outside JAX takes them."""
+        return np.array(self.labels)[actions] if self.labels else actions
+
+    def reset_many(self, keys: Array) -> tuple[Any, Array]:
+        """`reset` for each of a batch of episodes."""
+        return jax.vmap(self.reset)(keys)
 
     def discrete(self) -> "Environment | None":
         """Return this task with discrete actions and the same inputs, if it has such a form."""

@@ -60,9 +60,9 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     return nearest
 
 
-def _hashable(value: Any) -> Any:
+def hashable(value: Any) -> Any:
     value = list(value.items()) if isinstance(value, Mapping) else value
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,11 +89,13 @@ class Setting:
         """Return the value to store for what a user gave."""
         if self.choices is not None:
             # Python callers may pass their own object in place of a named one.
+            if isinstance(value, list) and value:
+                value = tuple(value)
             if not isinstance(value, tuple) and not callable(value):
                 look_up(name, value, self.choices)
             return value
         if isinstance(self.default, str):
-            return _hashable(value)  # Its owner reads it.
+            return hashable(value)  # Its owner reads it.
         if isinstance(self.default, bool):
             if not isinstance(value, bool):
                 raise InputError(f"{name} must be true or false, not {value!r:.100}")
@@ -124,6 +126,16 @@ def setting(
     )
 
 
+def static(default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that is neither a setting nor traced."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+def fixed(value: Any) -> Any:
+    """In a subclass, turn a setting into a constant."""
+    return dataclasses.field(default=value, init=False, metadata={"static": True})
+
+
 @dataclass_transform(frozen_default=True)
 class Configurable:
     """Base class that makes each subclass a frozen dataclass, a pytree, and checked on creation."""
@@ -147,7 +159,8 @@ class Configurable:
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
     def __new__(cls, *args: Any, **given: Any) -> Self:
-        for name in given.keys() - cls.__dataclass_fields__:  # type: ignore[attr-defined]
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        for name in given.keys() - {field.name for field in fields if field.init}:
             raise unknown("setting", name, cls.settings())
         return super().__new__(cls)
 

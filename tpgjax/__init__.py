@@ -6,9 +6,10 @@ from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm, Info
 from tpgjax.algorithms.feature_discovery import FeatureDiscovery
 from tpgjax.algorithms.memory import TPGMemory
+from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
 from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
-from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGState
+from tpgjax.algorithms.tpg import TPG, Candidates, Lineup, Results, TPGState
 from tpgjax.cores import use_devices
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import encode
@@ -25,10 +26,11 @@ from tpgjax.graphs.selection import truncation
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.agent import Agent
 from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.batches import act, predict
 from tpgjax.heads.network import BidLayout, Linear, NetworkHead
 from tpgjax.heads.policy import Policy
 from tpgjax.loops import use_schedule
-from tpgjax.programs.instructions import CANONICAL, READ, STABLE, WRITE, Instruction
+from tpgjax.programs.instructions import CANONICAL, CONSTANTS, READ, STABLE, WRITE, Instruction
 from tpgjax.programs.introns import remove_introns
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.memory import MEMORIES
@@ -37,12 +39,13 @@ from tpgjax.programs.program import Line, Machine, Program
 from tpgjax.programs.tape import Tape
 from tpgjax.report.listing import listing
 from tpgjax.rollout.episodes import Starts
-from tpgjax.rollout.evaluate import Trace, evaluate, trace
+from tpgjax.rollout.evaluate import Trace, trace
 from tpgjax.rollout.learning import learn
 from tpgjax.rollout.schedule import play
 from tpgjax.runs.devices import use_all_cores
 from tpgjax.runs.hosts import join_hosts
 from tpgjax.runs.policy_file import load_policy, save_policy
+from tpgjax.runs.scoring import evaluate
 from tpgjax.runs.train import train, train_many
 from tpgjax.runs.trainer import Result
 
@@ -50,10 +53,12 @@ __all__ = [
     "ALGORITHMS",
     "ATOMIC",
     "CANONICAL",
+    "CONSTANTS",
     "FEATURIZERS",
     "MEASURES",
     "MEMORIES",
     "READ",
+    "SBB",
     "STABLE",
     "TPG",
     "WRITE",
@@ -62,6 +67,7 @@ __all__ = [
     "Agents",
     "Algorithm",
     "AtomicHead",
+    "BidGP",
     "BidLayout",
     "Candidates",
     "FeatureDiscovery",
@@ -75,6 +81,8 @@ __all__ = [
     "Learner",
     "Line",
     "Linear",
+    "LinearGP",
+    "Lineup",
     "Machine",
     "Measure",
     "NetworkHead",
@@ -96,6 +104,7 @@ __all__ = [
     "Team",
     "TeamRules",
     "Trace",
+    "act",
     "encode",
     "evaluate",
     "join_hosts",
@@ -109,6 +118,7 @@ __all__ = [
     "notation",
     "parse_features",
     "play",
+    "predict",
     "random_program",
     "remove_introns",
     "save_policy",

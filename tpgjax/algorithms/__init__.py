@@ -5,6 +5,7 @@ from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.algorithms.feature_discovery import FeatureDiscovery
 from tpgjax.algorithms.memory import TPGMemory
+from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
 from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG
@@ -14,6 +15,9 @@ _ALL: list[type[Algorithm]] = [
     TPGActionPrograms,
     TPGMemory,
     TPGReinforce,
+    SBB,
+    LinearGP,
+    BidGP,
     FeatureDiscovery,
     Sarsa,
     TabularSarsa,

@@ -1,10 +1,12 @@
 """TPG whose leaves carry a second program, which computes the action."""
 
+from typing import Any
+
 from envs_jax import Space
 from envs_jax.settings import check_number
 from tpgjax.algorithms.tpg import TPG
-from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
+from tpgjax.heads.actor import Head
 from tpgjax.programs.program import MOST_REGISTERS
 
 
@@ -13,10 +15,22 @@ class TPGActionPrograms(TPG):
 
     name = "tpg-action-programs"
 
+    def _defaults(self) -> dict[str, Any]:
+        defaults = super()._defaults()
+        usual = defaults.get("registers", self.settings()["registers"].default)
+        return defaults | {"registers": min(max(usual, self._outputs + 2), MOST_REGISTERS)}
+
     def _check_actions(self, space: Space) -> None:
         name = "registers, with one for each output,"
-        check_number(name, self.registers, int, actions.width(space), MOST_REGISTERS)
+        check_number(name, self.registers, int, self._outputs, MOST_REGISTERS)
 
     @property
-    def head(self) -> ActionProgramHead:
+    def head(self) -> Head:
         return ActionProgramHead()
+
+    @property
+    def _outputs(self) -> int:
+        head = self.head
+        return (
+            len(head.outputs(self.env.action_space)) if isinstance(head, ActionProgramHead) else 1
+        )

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import Discrete, Environment, InputError, setting
+from envs_jax import Classification, Discrete, Environment, InputError, setting
 from envs_jax.settings import Configurable, look_up
 from tpgjax.graphs.graph import Graph
 from tpgjax.heads.policy import AnyPolicy
+
+_FEW_INPUTS = 32
 
 
 class Info(NamedTuple):
@@ -36,6 +38,17 @@ def spread_of(fitness: Array, counts: Array | None = None) -> tuple[Array, Array
     return ranked[last], (ranked[last // 2] + ranked[(last + 1) // 2]) / 2, ranked[0]
 
 
+def kinds_of(env: Environment) -> list[str]:
+    """Return the kinds of task that an environment belongs to. A later kind's defaults win."""
+    is_kind = {
+        "real actions": not isinstance(env.action_space, Discrete),
+        "many inputs": len(env.input_names) > _FEW_INPUTS,
+        "classification": isinstance(env, Classification),
+        "gymnasium": env.on_host,
+    }
+    return [kind for kind, holds in is_kind.items() if holds]
+
+
 class Algorithm(Configurable, abc.ABC):
     """An algorithm with its environment and settings. It is a pytree, and its methods are pure.
 
@@ -45,16 +58,30 @@ class Algorithm(Configurable, abc.ABC):
     name: ClassVar[str]
     presets: ClassVar[dict[str, dict[str, Any]]]
     continuous_presets: ClassVar[dict[str, dict[str, Any]]] = {}  # changes for real-valued actions
+    task_defaults: ClassVar[dict[str, dict[str, Any]]] = {}  # by the names that `kinds_of` gives
 
     env: Environment
     generations: int = setting(40, "Generations that `train` runs.", 1, 10**7)
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        self = super().__new__(cls, *args, **given)
+        vars(self)["_given"] = given.keys()
+        return self
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, Environment):
             raise InputError(
                 f"env must be an environment from envs_jax.make, not {self.env!r:.100}"
             )
+        unset = self.settings().keys() - vars(self).pop("_given")
+        defaults = self._defaults()
+        vars(self).update({name: defaults[name] for name in defaults.keys() & unset})
         super().__post_init__()
+
+    def _defaults(self) -> dict[str, Any]:
+        """Return the defaults that depend on the task."""
+        each = [self.task_defaults.get(kind, {}) for kind in kinds_of(self.env)]
+        return {name: value for defaults in each for name, value in defaults.items()}
 
     @classmethod
     def preset(cls, name: str, env: Environment, /, **settings: Any) -> Self:
@@ -62,7 +89,11 @@ class Algorithm(Configurable, abc.ABC):
         preset = look_up("preset", name, cls.presets)
         if isinstance(env, Environment) and not isinstance(env.action_space, Discrete):
             preset = preset | cls.continuous_presets.get(name, {})
-        return cls(env, **preset | settings)
+        declared = cls.settings()
+        by_task = {name for defaults in cls.task_defaults.values() for name in defaults}
+        plain = {name: each.default for name, each in declared.items() if name in by_task}
+        published = {name: value for name, value in preset.items() if name in declared}
+        return cls(env, **plain | published | settings)
 
     @property
     def steps(self) -> int:

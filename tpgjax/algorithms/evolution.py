@@ -7,9 +7,9 @@ from envs_jax.settings import check_number, resolve
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.graphs.selection import SELECTIONS, Selection
-from tpgjax.programs.instructions import INSTRUCTION_SETS, Instruction
+from tpgjax.programs.instructions import CONSTANTS, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.memory import MEMORIES
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine
+from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine, unit_scaling
 
 _MOST_SCORES = 10**8
 
@@ -26,7 +26,12 @@ class Evolution(Algorithm):
             "max_length": 128,
             "change_action": 0.6,
             "finalists": 1,
+            "scale_inputs": False,
         }
+    }
+    task_defaults: ClassVar = {
+        "classification": {"generations": 300, "episodes": 512, "constants": True},
+        "gymnasium": {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32},
     }
 
     roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
@@ -44,6 +49,8 @@ class Evolution(Algorithm):
     instructions: str | tuple[Instruction, ...] = setting(
         "stable", "The instruction set.", choices=INSTRUCTION_SETS
     )
+    constants: bool = setting(False, "Add two instructions with evolved constants.")
+    scale_inputs: bool = setting(True, "Programs see each bounded input scaled to about ±1.")
     registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
     min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)
     max_length: int = setting(32, "Most lines in a program.", 1, LONGEST_PROGRAM, static=True)
@@ -54,6 +61,7 @@ class Evolution(Algorithm):
     insert_line: float = setting(0.6, "Chance that a mutated program gains a line.", 0, 1)
     delete_line: float = setting(0.6, "Chance that it loses a line.", 0, 1)
     modify_line: float = setting(0.6, "Chance that one field of a line changes.", 0, 1)
+    nudge_constant: float = setting(0.2, "Chance that each of its constants moves.", 0, 1)
 
     max_team_size: int = setting(8, "Most learners in a team.", 2, LARGEST_TEAM, static=True)
     add_learner: float = setting(0.7, "A child gains learners with chances p, p², p³...", 0, 1)
@@ -69,13 +77,22 @@ class Evolution(Algorithm):
         )
         most = _MOST_SCORES // self.roots
         check_number(f"with {self.roots} roots, episodes", self.episodes, int, 1, most)
-        if len(set(self.env.input_names)) < self.machine.inputs:
+        if len(set(self.env.input_names)) < self._unscaled.inputs:
             raise InputError(f"{self.env.name} has two inputs of the same name")
 
     @property
     def machine(self) -> Machine:
+        scaling = unit_scaling(*self.env.ranges()) if self.scale_inputs else None
+        return self._unscaled.replace(scaling=scaling)
+
+    @property
+    def _unscaled(self) -> Machine:
+        instructions = resolve(self.instructions, INSTRUCTION_SETS)
+        if isinstance(instructions, Instruction):
+            raise InputError("instructions is a whole set, as in (*tpgjax.STABLE, my_instruction)")
+        extra = [each for each in CONSTANTS if self.constants and each not in instructions]
         return Machine(
-            resolve(self.instructions, INSTRUCTION_SETS),
+            (*instructions, *extra),
             self.registers,
             len(self.env.input_names),
             resolve(self.memory, MEMORIES),

@@ -21,7 +21,7 @@ class TPGMemory(TPG):
     noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 0)
 
     def _check_actions(self, space: Space) -> None:
-        if not self.machine.memory:
+        if not self._unscaled.memory:
             raise InputError("tpg-memory acts through its memory; did you mean memory = 'wright'?")
         name = "registers, with a column of memory for each output,"
         check_number(name, self.registers, int, actions.width(space), MOST_REGISTERS)

@@ -96,6 +96,8 @@ class TPGReinforce(Evolution):
     def __post_init__(self) -> None:
         super().__post_init__()
         actions.width(self.env.action_space)
+        if self.env.on_host:
+            raise InputError(f"{self.name} needs an environment in JAX, unlike {self.env.name}")
         if self.batch == 1 and not self.textbook:
             raise InputError("the baseline needs a batch of at least 2; for 1, set textbook = true")
         if self.base is not None and not isinstance(self.base, Frozen):

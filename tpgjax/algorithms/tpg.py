@@ -47,6 +47,15 @@ class Candidates(NamedTuple):
     key: Array  # of this generation's episodes
 
 
+class Lineup(NamedTuple):
+    """Teams that are about to play the same episodes."""
+
+    actor: GraphActor
+    teams: Array  # the first `size` count
+    size: Array
+    key: Array  # of the episodes
+
+
 class Results(NamedTuple):
     """How the candidates did."""
 
@@ -87,7 +96,13 @@ class TPG(Evolution):
         space = self.env.action_space
         return Breeder(
             self.machine,
-            ProgramRules(self.min_length, self.insert_line, self.delete_line, self.modify_line),
+            ProgramRules(
+                self.min_length,
+                self.insert_line,
+                self.delete_line,
+                self.modify_line,
+                self.nudge_constant,
+            ),
             TeamRules(
                 self.add_learner,
                 self.remove_learner,
@@ -134,18 +149,25 @@ class TPG(Evolution):
         )
         return Candidates(graph, playing, keys.episodes)
 
-    def play(self, candidates: Candidates) -> Results:
-        """Score the playing roots on the same episodes. Of roots that lower alike, one plays."""
-        actor = self._actor(candidates.graph)
+    def actor(self, graph: Graph) -> GraphActor:
+        """Lower a population, for `act` or `play`."""
+        return self.head.actor(self.machine, graph, self.env.action_space)
+
+    def line_up(self, candidates: Candidates) -> tuple[Lineup, Array]:
+        """Of playing roots that lower alike, pick one. Also returns each team's row among those."""
+        actor = self._compact_actor(candidates.graph)
         playing = candidates.playing & ~actor.overflow
         stand_in = first_alike(actor.graph.fingerprints(), playing)
-        distinct = playing & (stand_in == jnp.arange(len(playing)))
-        starts = Starts.draw(self.env, candidates.key, self.episodes)
-        returns, steps = play(
-            self.env, actor, positions(distinct), distinct.sum(), starts, self.roots // 2
-        )
-        scores = gather(returns, renumber(stand_in, distinct))
-        return Results(candidates, scores, steps, actor.overflow)
+        distinct = playing & (stand_in == jnp.arange(len(playing), dtype=jnp.int32))
+        lineup = Lineup(actor, positions(distinct), distinct.sum(dtype=jnp.int32), candidates.key)
+        return lineup, renumber(stand_in, distinct)
+
+    def play(self, candidates: Candidates) -> Results:
+        """Score the playing roots on the same episodes."""
+        (actor, teams, size, key), rows = self.line_up(candidates)
+        starts = Starts.draw(self.env, key, self.episodes)
+        returns, steps = play(self.env, actor, teams, size, starts, self.roots // 2)
+        return Results(candidates, gather(returns, rows), steps, actor.overflow)
 
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
         """Keep the best roots, and delete the others with the learners that only they used."""
@@ -157,8 +179,7 @@ class TPG(Evolution):
         due = jnp.where(playing, state.generation + self.skip + 1, state.due)
 
         is_root = graph.roots()
-        select = resolve(self.selection, SELECTIONS)
-        ranking = select(_Keys.of(state).selection, scores, is_root)[: self.roots]
+        ranking = self._rank(_Keys.of(state).selection, scores, is_root, graph)[: self.roots]
         survives = jnp.arange(self.roots) < self.survivor_count
         kept = (graph.live_teams & ~is_root).at[ranking].max(survives)
         survivors = jnp.where(survives, renumber(ranking, kept), 0)
@@ -185,24 +206,40 @@ class TPG(Evolution):
             overflow=jnp.zeros_like(state.overflow),
         )
 
-    def champion(self, state: TPGState) -> Policy:
-        """Return the finalist with the best mean on fresh episodes, padded to the pools' size."""
+    def play_off(self, state: TPGState) -> Lineup:
+        """Return the finalists, and the key of their validation episodes."""
         finalists = state.survivors[: self.finalists]
-        root = finalists[0]
-        if len(finalists) > 1:
-            count = jnp.minimum(len(finalists), self.survivor_count)
-            starts = Starts.draw(self.env, _Keys.of(state).validation, self.validation_episodes)
-            returns, _ = play(self.env, self._actor(state.graph), finalists, count, starts)
-            counts = jnp.arange(len(finalists)) < count
-            root = finalists[jnp.where(counts, returns.mean(1), -jnp.inf).argmax()]
+        size = jnp.minimum(len(finalists), self.survivor_count)
+        return Lineup(self._compact_actor(state.graph), finalists, size, _Keys.of(state).validation)
+
+    def champion(self, state: TPGState, returns: Array | None = None) -> Policy:
+        """Return the finalist with the best mean on fresh episodes, padded to the pools' size.
+
+        Args:
+            returns: float32[finalists, episodes], if the caller has held the `play_off`. Without
+                them, the champion in an environment that is not JAX code is the fittest root.
+        """
+        if returns is None and self.finalists > 1 and not self.env.on_host:
+            actor, finalists, size, key = self.play_off(state)
+            starts = Starts.draw(self.env, key, self.validation_episodes)
+            returns, _ = play(self.env, actor, finalists, size, starts)
+        root = state.survivors[0]
+        if returns is not None:
+            counts = jnp.arange(len(returns), dtype=jnp.int32) < self.survivor_count
+            root = state.survivors[jnp.where(counts, returns.mean(1), -jnp.inf).argmax()]
         graph = state.graph.keep(state.graph.reachable(root))
         return Policy(self.env, self.machine, graph, self.head)
 
-    def _actor(self, graph: Graph) -> GraphActor:
+    def _rank(self, key: Array, scores: Array, is_root: Array, graph: Graph) -> Array:
+        return resolve(self.selection, SELECTIONS)(key, scores, is_root)
+
+    def _compact_actor(self, graph: Graph) -> GraphActor:
+        """`actor`, with room for the usual programs only, so that its `overflow` may be set."""
         # Few lines of a program become nodes, unless they feed a write or the next step.
-        share = 4 if self.machine.memory or self.lasting_registers else 16
+        machine = self.machine
+        share = 4 if machine.memory or machine.lasting_registers else 16
         room = length(graph.learners) * max(8, self.max_length // share)
-        return self.head.actor(self.machine, graph, self.env.action_space, room)
+        return self.head.actor(machine, graph, self.env.action_space, room)
 
 
 class _Keys(NamedTuple):

@@ -39,13 +39,16 @@ def _assignment(text: str) -> tuple[str, Any]:
 
 
 def command(
-    env: Annotated[str, Argument(help="The environment; see `tpgjax list`.")],
+    env: Annotated[
+        str, Argument(help="One of `tpgjax list`, gymnax:ID, gymnasium:ID or module:Class.")
+    ],
     algorithm: Annotated[str | None, Option(help="By default, the best for the task.")] = None,
     preset: Annotated[str | None, Option(help="`paper` gives the published settings.")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
     ] = None,
+    instructions: Annotated[str | None, Option(help="A set's name, or module:NAME.")] = None,
     generations: Annotated[int | None, Option(help="Run exactly this many.")] = None,
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
@@ -63,6 +66,7 @@ def command(
     flags = {
         "algorithm": algorithm,
         "preset": preset,
+        "instructions": instructions,
         "generations": generations,
         "seed": seed,
         "runs": runs,

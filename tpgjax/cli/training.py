@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Exit, Option
 
-from envs_jax import InputError
+from envs_jax import Classification, InputError
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.cli.progress import Display
 from tpgjax.loops import use_schedule
@@ -17,8 +17,9 @@ from tpgjax.report.text import score
 from tpgjax.runs.devices import describe_device
 from tpgjax.runs.experiment import Experiment
 from tpgjax.runs.files import write_text
-from tpgjax.runs.folder import TEST_EPISODES, RunFolder
+from tpgjax.runs.folder import RunFolder
 from tpgjax.runs.hosts import is_first_host, join_hosts
+from tpgjax.runs.scoring import TEST_EPISODES
 from tpgjax.runs.signals import Stopped
 
 Schedule = Annotated[str, Option(help="auto, row-by-row (for CPUs) or lock-step (for GPUs).")]
@@ -92,3 +93,5 @@ def _print_results(experiment: Experiment) -> None:
     else:
         print(f"Test mean: {mean} over {len(seeds)} runs of {TEST_EPISODES} episodes")
         print(f"Policies: {first} to {last}")
+    if isinstance(points[0].config.algo.env, Classification):
+        print("Those were the training samples. For others: tpgjax eval POLICY --env module:NAME")

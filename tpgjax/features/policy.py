@@ -40,7 +40,7 @@ class FeaturePolicy(NamedTuple):
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
         self.check()
-        return Agent(_lower(self), self.root, len(self.env.input_names), seed)
+        return Agent(_lower(self), self.root, self.env, seed)
 
     def check(self) -> None:
         """Refuse weights that do not fit the features. A traced policy cannot be checked."""
@@ -75,6 +75,10 @@ class _Actor:
     lowered: LoweredSet
     table: Stamped
     space: Space
+
+    @property
+    def inputs(self) -> int:
+        return len(self.lowered.vocabulary.input_names)
 
     def start(self, lanes: int, spent: _Carry | None = None) -> _Carry:
         if spent is not None:

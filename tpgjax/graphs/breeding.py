@@ -31,6 +31,7 @@ class Breeder:
     def found(self, key: Array, teams: Array, learner_room: int, team_room: int) -> Graph:
         """Make teams of two new atomic learners each, then fill each team up to its limit."""
         program_key, action_key, team_key = jax.random.split(key, 3)
+        least = min(2, self.max_team_size)
 
         def make_learner(i: Array) -> Learner:
             def program(key: Array) -> Program:
@@ -39,8 +40,9 @@ class Breeder:
                 )
 
             own_key = jax.random.fold_in(action_key, i)
+            bids = program(jax.random.fold_in(program_key, i))
             return Learner(
-                program(jax.random.fold_in(program_key, i)),
+                bids if self._bids else bids._replace(length=jnp.int32(0)),
                 below(words(own_key), self.actions),
                 jnp.int32(ATOMIC),
                 program(own_key) if self.action_programs else None,
@@ -49,12 +51,17 @@ class Breeder:
         def make_team(i: Array) -> Team:
             draws = words(jax.random.fold_in(team_key, i), self.max_team_size + 1)
             seats = jnp.arange(self.max_team_size, dtype=jnp.int32)
-            limit = 2 + below(draws[-1], self.max_team_size - 1)
-            team = Team(jnp.where(seats < 2, 2 * jnp.int32(i) + seats, 0), jnp.int32(2), limit)
-            return add_learners(draws, team, limit, 2 * teams)
+            limit = least + below(draws[-1], self.max_team_size - 1)
+            members = jnp.where(seats < least, least * jnp.int32(i) + seats, 0)
+            return add_learners(draws, Team(members, jnp.int32(least), limit), limit, least * teams)
 
-        learners = map_rows(make_learner, 2 * teams, learner_room)
-        return Graph(learners, map_rows(make_team, teams, team_room), 2 * teams, teams)
+        learners = map_rows(make_learner, least * teams, learner_room)
+        return Graph(learners, map_rows(make_team, teams, team_room), least * teams, teams)
+
+    @property
+    def _bids(self) -> bool:
+        """A lone learner with an action program has no use for a bid."""
+        return self.max_team_size > 1 or not self.action_programs
 
     def replenish(
         self, key: Array, graph: Graph, parents: Array, count: Array, roots: int
@@ -94,7 +101,7 @@ class Breeder:
             original, action, pointer = take(origins, seat)
             bids, acts = take((learners.program, learners.action_program), original)
             key_i, rules = jax.random.fold_in(key, i), self.program_rules
-            bids = mutate_program(key_i, self.machine, bids, rules)
+            bids = mutate_program(key_i, self.machine, bids, rules) if self._bids else bids
             acts = acts and mutate_program(
                 jax.random.fold_in(key_i, 2**16), self.machine, acts, rules
             )

@@ -59,9 +59,7 @@ class Ticker(NamedTuple):
 
     def restart(self, lanes: Array) -> "Ticker":
         """Begin a new episode in the marked lanes, which are not busy."""
-        scratch = self.scratch._replace(
-            memory=self.scratch.memory and self.scratch.memory.cleared(lanes)
-        )
+        scratch = self.scratch.cleared(lanes)
         return self._replace(scratch=scratch, visited=_cleared(self.visited, lanes))
 
     def observe(self, obs: Array, words: Array) -> "Ticker":
@@ -98,7 +96,7 @@ class Ticker(NamedTuple):
         if registers is not None and visited is not None:
             held = jnp.stack([across(registers, row) for row in rows])
             held = jnp.where(across(visited, place.team)[None], held, 0)
-            scratch = scratch.load(held, first=tape.machine.inputs)
+            scratch = tape.resumed(scratch, held)
 
         scratch, ends = tape.tick(learner, place.node, scratch, walking)
         (bid,), bids = tape.outputs(learner, scratch), walking & ends

@@ -32,6 +32,12 @@ class Walker(NamedTuple):
         registers = jnp.zeros(shape, jnp.float32) if spent is None else spent.registers
         return Walker(scratch, registers, jnp.zeros(len(graph.sizes), bool))
 
+    def restart(self, lanes: Array) -> "Walker":
+        """Begin a new episode in the marked lanes."""
+        held = self.registers
+        registers = None if held is None else jnp.where(lanes[None, None], 0, held)
+        return Walker(self.scratch.cleared(lanes), registers, self.visited)
+
     def observe(self, obs: Array, words: Array) -> "Walker":
         """Begin a step, with the inputs and a random word for each lane."""
         return self._replace(scratch=self.scratch.load(obs).seeded(words))
@@ -39,8 +45,9 @@ class Walker(NamedTuple):
     def walk(
         self, graph: LoweredGraph, root: Array, active: Array, layout: Any = None
     ) -> tuple[Array, "Walker", Array | None]:
-        """Follow the highest bids from `root`. Returns each lane's leaf, the walker, and the bids.
+        """Follow the highest bids from `root`, which is one team or one for each lane.
 
+        Returns each lane's leaf, the walker, and the bids.
         A tie goes to the earlier member. Lanes that are not `active` get leaf 0. Pointers lead to
         older teams, so by visiting the youngest pending team first, each runs at most once.
 
@@ -69,7 +76,7 @@ class Walker(NamedTuple):
             return position.max(), position, walker, notes
 
         unvisited = layout and jnp.zeros(layout.features * lanes, jnp.float32)
-        start = root, jnp.where(active, root, ~0), self, unvisited
+        start = jnp.max(root), jnp.where(active, root, ~0), self, unvisited
         _, position, walker, notes = lax.while_loop(lambda carry: carry[0] >= 0, visit, start)
         return ~position, walker, notes
 
@@ -99,11 +106,11 @@ class Walker(NamedTuple):
             learner, row = take(graph.members, team, seat), jnp.uint32(team) * seats + seat
             if visited is not None:
                 held = jnp.where(take(visited, team), take(registers, row), 0)
-                scratch = scratch.load(held, first=tape.machine.inputs)
+                scratch = tape.resumed(scratch, held)
             (value,), scratch = tape.run(learner, scratch)
             if visited is not None:
                 for i, carried in enumerate(tape.carried(learner, scratch)):
-                    kept = jnp.where(here, carried, scratch.slots[tape.machine.inputs + i])
+                    kept = jnp.where(here, carried, scratch.slots[tape.machine.loaded + i])
                     corner = row, jnp.uint32(i), jnp.uint32(0)
                     registers = lax.dynamic_update_slice(registers, kept[None, None], corner)
             return put(bids, seat, value), scratch, registers

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from envs_jax import Space
+from envs_jax import Discrete, Space
 from tpgjax.fingerprints import first_alike
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.lowered import LoweredGraph
@@ -17,23 +17,29 @@ from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Tape
 
 
-def lower_actions(machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Tape:
-    """Lower the action programs. Their registers start at zero; the first are the outputs."""
-    outputs = tuple(range(actions.width(space)))
-    return lower(
-        machine, graph.learners.action_program, graph.learner_count, outputs=outputs, room=room
-    )
-
-
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class ActionProgramHead:
-    """Runs the action program of the learner at which the walk ends."""
+    """Runs the action program of the learner at which the walk ends.
+
+    Its registers start at zero, and the first are the outputs.
+    """
+
+    one_each: bool = False  # Even a choice of two has an output for each option, as in linear GP.
+
+    def outputs(self, space: Space) -> tuple[int, ...]:
+        """Return the output registers."""
+        return tuple(range(2 if self.one_each and space == Discrete(2) else actions.width(space)))
+
+    def lower(self, machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Tape:
+        """Lower the action programs."""
+        programs, outputs = graph.learners.action_program, self.outputs(space)
+        return lower(machine, programs, graph.learner_count, outputs=outputs, room=room)
 
     def actor(
         self, machine: Machine, graph: Graph, space: Space, room: int | None = None
     ) -> GraphActor:
-        tape = lower_actions(machine, graph, space, room)
+        tape = self.lower(machine, graph, space, room)
         # Programs that lower alike are one leaf, so that teams that are alike are found too.
         leaves = first_alike(tape.fingerprints, graph.live_learners)
         return _Actor(LoweredGraph.of(machine, graph, leaves, room), space, tape)
@@ -48,9 +54,9 @@ class _Actor(GraphActor):
     def overflow(self) -> Array:
         return self.graph.tape.overflow | self.tape.overflow
 
-    def act(
-        self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
+    def choose(
+        self, who: Array, workspace: Workspace, words: Array, active: Array
     ) -> tuple[Any, Workspace]:
-        leaves, carry, _ = carry.observe(obs, words).walk(self.graph, who, active)
-        outputs, carry = carry.run(self.tape, leaves, active)
-        return actions.decode(self.space, outputs), carry
+        leaves, workspace, _ = workspace.walk(self.graph, who, active)
+        outputs, workspace = workspace.run(self.tape, leaves, active)
+        return actions.decode(self.space, outputs), workspace

@@ -4,6 +4,7 @@ A real action takes one output, which is clipped to ±1 and scaled to the action
 of two takes one, and is 1 if that is positive. A larger choice takes one for each option.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from jax.typing import ArrayLike
 from envs_jax import Box, Discrete, InputError, Mixed, Space
 from envs_jax.chance import derive
 from tpgjax.chance import open_fraction
+
+_FEW = 32
 
 
 def width(space: Space) -> int:
@@ -34,7 +37,7 @@ def split(space: Space, outputs: Sequence[Any]) -> Iterator[tuple[Discrete | Box
     """Pair each part of an action with its outputs."""
     remaining = iter(outputs)
     for part in space.parts if isinstance(space, Mixed) else [space]:
-        yield part, [next(remaining) for _ in range(width(part))]
+        yield part, list(outputs if part is space else itertools.islice(remaining, width(part)))
 
 
 def decode(space: Space, outputs: Sequence[Array]) -> Any:
@@ -42,12 +45,22 @@ def decode(space: Space, outputs: Sequence[Array]) -> Any:
 
     def decode_part(part: Discrete | Box, outputs: list[Array]) -> Array:
         if isinstance(part, Discrete):
-            return jnp.int32(outputs[0] > 0 if part.n == 2 else jnp.stack(outputs).argmax(0))
+            return jnp.int32(outputs[0] > 0 if len(outputs) < part.n else _largest(outputs))
         ranges = zip(outputs, part.low, part.high, strict=True)
         return jnp.stack([jnp.clip((a + b) / 2 + x * ((b - a) / 2), a, b) for x, a, b in ranges])
 
     action = tuple(decode_part(*pair) for pair in split(space, outputs))
     return action if isinstance(space, Mixed) else action[0]
+
+
+def _largest(outputs: Sequence[Array]) -> Array:
+    """Return the place of the first largest output. XLA does not vectorise `argmax` on a CPU."""
+    if len(outputs) > _FEW:
+        return jnp.stack(outputs).argmax(0)
+    best, place = outputs[0], jnp.zeros(outputs[0].shape, jnp.int32)
+    for i, output in enumerate(outputs[1:], 1):
+        best, place = jnp.where(output > best, output, best), jnp.where(output > best, i, place)
+    return place
 
 
 def placeholder(space: Space, lanes: int) -> Any:

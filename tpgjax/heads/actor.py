@@ -23,6 +23,9 @@ class Actor(Protocol):
     @property
     def space(self) -> Space: ...
 
+    @property
+    def inputs(self) -> int: ...
+
     def start(self, lanes: int, spent: Any = None) -> Any:
         """Return the carry at the start of an episode. A `spent` carry lends its space."""
 
@@ -31,7 +34,7 @@ class Actor(Protocol):
     ) -> tuple[Any, Any]:
         """Return individual `who`'s action, with the lanes on its last axis, and the next carry.
 
-        In lock step each lane may have its own `who`, and the action counts where it is not `busy`.
+        Each lane may have its own `who`. In lock step, the action counts where it is not `busy`.
 
         Args:
             words: uint32[lanes], random, for this step of each episode.
@@ -43,7 +46,7 @@ class Actor(Protocol):
         """In lock step, mark the lanes that need another `act` on the same observation."""
 
     def restart(self, carry: Any, lanes: Array) -> Any:
-        """In lock step, begin a new episode in the marked lanes."""
+        """Begin a new episode in the marked lanes."""
 
 
 def decide(
@@ -68,6 +71,10 @@ class GraphActor(abc.ABC):
     space: Space
 
     @property
+    def inputs(self) -> int:
+        return self.graph.tape.machine.inputs
+
+    @property
     def overflow(self) -> Array:
         """Whether lowering ran out of room, so that the actions must not be trusted."""
         return self.graph.tape.overflow
@@ -88,10 +95,21 @@ class GraphActor(abc.ABC):
         """Where the walk notes its bids, if the head reads them."""
         return None
 
-    @abc.abstractmethod
     def act(
         self, who: Array, carry: Any, words: Array, obs: Array, active: Array
-    ) -> tuple[Any, Any]: ...
+    ) -> tuple[Any, Any]:
+        action, workspace = self.choose(who, carry.observe(obs, words), words, active)
+        return action, unloaded(workspace)
+
+    @abc.abstractmethod
+    def choose(
+        self, who: Array, workspace: Workspace, words: Array, active: Array
+    ) -> tuple[Any, Workspace]:
+        """`act`, in a workspace that has the observation."""
+
+
+def unloaded(workspace: Workspace) -> Workspace:
+    return workspace._replace(scratch=workspace.scratch.unloaded())
 
 
 class Head(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from envs_jax import InputError
+from envs_jax import Environment, InputError
 from tpgjax.chance import seed_key, words
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel
@@ -26,9 +26,9 @@ def _act(actor: Actor, who: Array, carry: Any, key: Array, obs: Array) -> tuple[
 class Agent:
     """Takes one observation at a time, and returns the action as a NumPy value."""
 
-    def __init__(self, actor: Actor, who: Array, inputs: int, seed: int) -> None:
+    def __init__(self, actor: Actor, who: Array, env: Environment, seed: int) -> None:
         self._actor, self._who = jax.device_put((actor, who), jax.local_devices()[0])
-        self._inputs = inputs
+        self._env, self._inputs = env, actor.inputs
         # The carry is of one schedule, which must hold wherever the agent is called.
         self._schedule = "lock-step" if in_lock_step() else "row-by-row"
         self._key = jax.random.key_data(seed_key(seed))
@@ -41,9 +41,9 @@ class Agent:
 
     def __call__(self, observation: ArrayLike) -> Any:
         try:
-            obs = np.asarray(observation, np.float32)
-        except (TypeError, ValueError):
-            raise InputError(f"an observation is an array, not {observation!r:.100}") from None
+            obs = self._env.inputs_of(observation)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"{self._env.name} cannot observe {observation!r:.100}") from None
         if obs.shape != (self._inputs,):
             raise InputError(
                 f"the policy takes {self._inputs} inputs, not an array of shape {obs.shape}"
@@ -56,4 +56,4 @@ class Agent:
             action, self._carry, self._key = _act(
                 self._actor, self._who, self._carry, self._key, obs
             )
-        return jax.tree.map(lambda part: np.asarray(part)[()], action)
+        return self._env.outer_actions(jax.tree.map(lambda part: np.asarray(part)[()], action))

@@ -26,8 +26,8 @@ class AtomicHead:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class _Actor(GraphActor):
-    def act(
-        self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
+    def choose(
+        self, who: Array, workspace: Workspace, words: Array, active: Array
     ) -> tuple[Array, Workspace]:
-        action, carry, _ = carry.observe(obs, words).walk(self.graph, who, active)
-        return action, carry
+        action, workspace, _ = workspace.walk(self.graph, who, active)
+        return action, workspace

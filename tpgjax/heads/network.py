@@ -113,12 +113,12 @@ class Thought(NamedTuple):
 class NetworkActor(GraphActor):
     head: NetworkHead
 
-    def act(
-        self, who: Array, carry: Workspace, words: Array, obs: Array, active: Array
+    def choose(
+        self, who: Array, workspace: Workspace, words: Array, active: Array
     ) -> tuple[Any, Workspace]:
-        _, outputs, carry = self.think(who, carry.observe(obs, words), active)
+        _, outputs, workspace = self.think(who, workspace, active)
         drawn = actions.sample(self.space, outputs, words, self.head.noise, explore=False)
-        return actions.decode(self.space, drawn), carry
+        return actions.decode(self.space, drawn), workspace
 
     def think(self, who: Array, workspace: Workspace, active: Array) -> Thought:
         """Walk the graph, and apply the module to what the walk leaves."""

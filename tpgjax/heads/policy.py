@@ -52,7 +52,7 @@ class Policy(NamedTuple):
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
         self.check()
-        return Agent(self.actor(), self.root, self.machine.inputs, seed)
+        return Agent(self.actor(), self.root, self.env, seed)
 
     def check(self) -> None:
         """Refuse a graph that could have a cycle."""

@@ -17,15 +17,15 @@ class Instruction:
     `a` is the target register, `b` the operand (a register or an input), and `k` the constant that
     every line of a program carries.
 
-    >>> scale = Instruction("scale", lambda a, b, k: k * b, "{k} * {b}", "k * b", reads="bk")
+    >>> sine = Instruction("sin", lambda a, b, k: jnp.sin(b), "sin({b})", "sinf(b)", reads="b")
     """
 
     name: str
     function: Callable[[Array, Array, Array], Array]  # elementwise, on float32
     formula: str  # the printed form, with {a}, {b} and {k}
-    c: str  # a C99 expression in a, b and k
+    c: str = ""  # a C99 expression in a, b and k, if policies are to be exported
     reads: str = "ab"  # of a, b and k; or m, which makes b the cell of memory that the line names
-    linear: tuple[float, float, float] | None = None  # the weights of a, b and k, if it is linear
+    linear: tuple[float, ...] | None = None  # if it is linear: the weights of a, b, k and k·b
     keeps_zero: bool = False  # a = 0 gives 0, whatever b is
     volatile: bool = False  # its result often reaches the limits of float32
     writes_memory: bool = False  # all registers go to the memory, and the target does not change
@@ -34,11 +34,16 @@ class Instruction:
     def __post_init__(self) -> None:
         if not self.name.isidentifier():
             raise InputError(f"an instruction's name must be one word, not {self.name!r}")
+        if self.linear is not None:
+            vars(self)["linear"] = (*self.linear, 0, 0, 0)[:4]
         given = self.reads.replace("m", "b") + "a" * self.writes_memory
         if unread := [
             name for name in "abk" if f"{{{name}}}" in self.formula and name not in given
         ]:
             raise InputError(f"{self.name} uses {unread[0]}, so its `reads` must have that letter")
+
+    def __call__(self, a: Array, b: Array, k: Array) -> Array:
+        return jnp.float32(self.function(a, b, k))
 
 
 def clamp(value: Array) -> Array:
@@ -85,6 +90,9 @@ LOGARITHM = Instruction(
     legend="log(b) is -3.403e+38 if b <= 0",
 )
 
+OFFSET = Instruction("offset", lambda a, b, k: b + k, "{b} + {k}", "b + k", "bk", (0, 1, 1))
+SCALE = Instruction("scale", lambda a, b, k: k * b, "{k}*{b}", "k * b", "bk", (0, 0, 0, 1))
+
 READ = Instruction("read", lambda a, b, k: b, "{b}", "b", reads="m")
 WRITE = Instruction(
     "write",
@@ -102,5 +110,8 @@ STABLE = ADD, SUBTRACT, DOUBLE, HALVE, COSINE, CONDITIONAL
 # Table 4.1.
 CANONICAL = ADD, SUBTRACT, MULTIPLY, DIVIDE, COSINE, LOGARITHM, EXPONENTIAL, CONDITIONAL
 
+# What the option of evolved constants adds to a set.
+CONSTANTS = OFFSET, SCALE
+
 INSTRUCTION_SETS = {"stable": STABLE, "canonical": CANONICAL}
-BUILT_IN = {each.name: each for each in (*STABLE, *CANONICAL, READ, WRITE)}
+BUILT_IN = {each.name: each for each in (*STABLE, *CANONICAL, *CONSTANTS, READ, WRITE)}

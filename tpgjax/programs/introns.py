@@ -50,29 +50,30 @@ def effective_lines(
     machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
 ) -> Needed:
     """Return the lines that reach the memory or the outputs, of this run or a later one."""
-    places = range(machine.inputs + machine.registers)
-    registers = places[machine.inputs :]
+    registers = range(machine.registers)
 
-    def accesses(line: Array) -> Accesses:
-        op, target, operand, _ = decode(machine, take(program.lines, line))
-        writes = machine.lookup(op, lambda each: each.writes_memory)
-        read = [(target, machine.reads(op, "a")), (operand, machine.reads(op, "b"))]
-        return Accesses(
-            target, [*read, *((r, writes) for r in registers if machine.memory)], writes
-        )
+    def accesses(i: Array) -> Accesses:
+        line = decode(machine, take(program.lines, i))
+        writes = machine.lookup(line.op, lambda each: each.writes_memory)
+        read: list[tuple[Array | int, Array]] = [
+            (line.target, machine.reads(line.op, "a")),
+            (line.register, machine.reads(line.op, "b") & ~line.is_input),
+            *((register, writes) for register in registers if machine.memory),
+        ]
+        return Accesses(line.target, read, writes)
 
     def sweep(wanted: Array) -> Needed:
         return needed_lines(accesses, program.length, length(program.lines), wanted)
 
     def more_wanted(carry: tuple[Array, Needed]) -> Array:
         wanted, needed = carry
-        return (needed.live & ~wanted)[machine.inputs :].any()
+        return (needed.live & ~wanted).any()
 
     def widen(carry: tuple[Array, Needed]) -> tuple[Array, Needed]:
         wanted = carry[0] | carry[1].live
         return wanted, sweep(wanted)
 
-    wanted = jnp.array([place - machine.inputs in outputs for place in places])
+    wanted = jnp.array([register in outputs for register in registers])
     # What one run reads at its start, the run before must leave behind.
     return (
         sweep(wanted) if zeroed else lax.while_loop(more_wanted, widen, (wanted, sweep(wanted)))[1]

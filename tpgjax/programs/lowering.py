@@ -35,11 +35,24 @@ def _variable(slot: ArrayLike) -> Value:
     return Value(jnp.uint32(first) * jnp.uint32(slot), jnp.float32(first), jnp.float32(0))
 
 
+def _input(machine: Machine, number: Array) -> Value:
+    gain, bias = (1, 0) if machine.scaling is None else take(machine.scaling, number)
+    value = _variable(number)
+    return Value(value.slot, gain * value.scale, jnp.float32(bias))
+
+
+def _apart(operand: Value, is_input: ArrayLike) -> tuple[Value, Value]:
+    """Split an operand into what is read from the slots, and what from the inputs."""
+    slot, scale, offset = choose(is_input, operand, _constant(0))
+    return choose(is_input, _constant(0), operand), Value(slot[:1], scale[:1], offset)
+
+
 def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
     """Return the weighted sum of a node's arguments, and whether it fits in one value."""
     slot = jnp.concatenate([node.a.slot, node.b.slot])
-    scale = jnp.concatenate([weights[0] * node.a.scale, weights[1] * node.b.scale])
-    offset = weights[0] * node.a.offset + weights[1] * node.b.offset + weights[2] * node.constant
+    of_a, of_b = weights[0], weights[1] + weights[3] * node.constant
+    scale = jnp.concatenate([of_a * node.a.scale, of_b * node.b.scale])
+    offset = of_a * node.a.offset + of_b * node.b.offset + weights[2] * node.constant
     same, earlier = slot[:, None] == slot[None], jnp.tri(len(slot), k=-1, dtype=bool)
     scale = jnp.where(same, scale[None], 0).sum(1)
     kept = ~(same & earlier).any(1) & (scale != 0)
@@ -54,13 +67,15 @@ def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
     """Return the node's result as a value, and whether that holds without running the node."""
     op, a, b = node.op, node.a, node.b
     is_pure = machine.lookup(op, lambda each: "m" not in each.reads and not each.writes_memory)
+    if node.fetched is not None:
+        is_pure &= node.fetched.scale[0] == 0
     stays_zero = machine.lookup(op, lambda each: each.keeps_zero) & (a.offset == 0)
     is_known = (a.scale == 0).all() & ((b.scale == 0).all() | stays_zero)
-    functions = [each.function for each in machine.instructions]
+    functions = [each.__call__ for each in machine.instructions]
     known = _constant(clamp(lax.switch(op, functions, a.offset, b.offset, node.constant)))
 
     is_linear = machine.lookup(op, lambda each: machine.linear_form(each) is not None)
-    weights = machine.lookup(op, lambda each: np.array(each.linear or (0, 0, 0), np.float32))
+    weights = machine.lookup(op, lambda each: np.array(each.linear or [0] * 4, np.float32))
     linear, fits = _linear(weights, node)
     return choose(is_known, known, linear), is_pure & (is_known | is_linear & fits)
 
@@ -69,43 +84,43 @@ def _emit(
     machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
 ) -> tuple[Packed[Node], Array, _Results]:
     """Run the effective lines on values, and emit a node for each line that does not fold."""
-    zero, inputs = _constant(0), machine.inputs
+    zero, inputs = _constant(0), machine.loaded
     columns = range(machine.registers if machine.memory else 0)
     lines, size, live = effective_lines(machine, program, outputs, zeroed)
 
     def run_line(i: Array, carry: tuple[Value, Packed[Node], Array]) -> Any:
         registers, nodes, count = carry
         line = take(program.lines, take(lines, size - 1 - i))
-        op, target, operand, cell = decode(machine, line)
+        op, target, register, number, is_input, cell = decode(machine, line)
         writes = machine.lookup(op, lambda each: each.writes_memory)
-
-        def at(place: Array) -> Value:
-            return choose(place < inputs, _variable(place), take(registers, place - inputs))
-
+        held, b = take(registers, target), take(registers, register)
+        b = choose(machine.reads(op, "b"), choose(is_input, _input(machine, number), b), zero)
+        b, fetched = (b, None) if inputs else _apart(b, is_input)
         # What an instruction does not read is zero, so that it cannot change the fingerprint.
         node = Node(
             op=op,
             slot=inputs + machine.registers + count,
-            a=choose(machine.reads(op, "a"), at(target), zero),
-            b=choose(machine.reads(op, "b"), at(operand), zero),
+            a=choose(machine.reads(op, "a"), held, zero),
+            b=b,
+            fetched=fetched,
             constant=jnp.where(machine.reads(op, "k"), line.constant, 0),
             cell=jnp.where(machine.reads(op, "m"), cell, 0),
             registers=tuple(choose(writes, take(registers, r), zero) for r in columns),
         )
         value, folds = _fold(machine, node)
-        value = choose(writes, at(target), choose(folds, value, _variable(node.slot)))
+        value = choose(writes, held, choose(folds, value, _variable(node.slot)))
         nodes = put(nodes, count, Packed.of(node))
-        return put(registers, target - inputs, value), nodes, count + jnp.uint32(~folds)
+        return put(registers, target, value), nodes, count + jnp.uint32(~folds)
 
     registers = blank(zero, machine.registers)
     if not zeroed:
         registers = jax.vmap(_variable)(inputs + jnp.arange(machine.registers))
-    nothing = jnp.uint32(0)
-    node = Node(nothing, nothing, zero, zero, zero.offset, nothing, (zero,) * len(columns))
+    nothing, fetched = jnp.uint32(0), None if inputs else _apart(zero, False)[1]
+    node = Node(nothing, nothing, zero, zero, fetched, zero.offset, nothing, (zero,) * len(columns))
     start = registers, blank(Packed.of(node), len(lines)), nothing
     registers, nodes, count = count_up(0, size, run_line, start)
     lasting = range(0 if zeroed else machine.registers)
-    carried = tuple(choose(live[inputs + r], take(registers, r), zero) for r in lasting)
+    carried = tuple(choose(live[r], take(registers, r), zero) for r in lasting)
     return nodes, count, (tuple(take(registers, r) for r in outputs), carried)
 
 
@@ -119,7 +134,7 @@ def _prune(
         read = [(slot, True) for value in (node.a, node.b, *node.registers) for slot in value.slot]
         return Accesses(node.slot, read, machine.lookup(node.op, lambda each: each.writes_memory))
 
-    live = jnp.zeros(machine.inputs + machine.registers + length(nodes), bool)
+    live = jnp.zeros(machine.loaded + machine.registers + length(nodes), bool)
     for slot in (slot for values in results for value in values for slot in value.slot):
         live = put(live, slot, jnp.bool_(True))
     needed, size, _ = needed_lines(accesses, count, length(nodes), live)
@@ -148,12 +163,12 @@ def lower(
 
     Args:
         outputs: The registers whose final values are wanted.
-        zeroed: Whether registers start at zero. If not, they start from the slots after the
-            inputs, and `Tape.carried` gives their values for the next run.
+        zeroed: Whether registers start at zero. If not, they start from what `Tape.resumed`
+            loads, and `Tape.carried` gives their values for the next run.
         room: The most nodes that the tape holds. By default there is room for any programs.
     """
     capacity, max_length = programs.lines.constant.shape
-    slots = machine.inputs + machine.registers + max_length
+    slots = machine.loaded + machine.registers + max_length
     room = room or capacity * max_length
 
     def lower_one(i: Array) -> tuple[Packed[Node], Array, Any]:

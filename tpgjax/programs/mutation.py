@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -19,6 +20,7 @@ class ProgramRules(NamedTuple):
     insert: ArrayLike = 0.6
     delete: ArrayLike = 0.6
     modify: ArrayLike = 0.6
+    nudge: ArrayLike = 0.2  # for each constant
 
 
 def _random_line(machine: Machine, draws: Array) -> Line:
@@ -67,9 +69,22 @@ def _modify(draws: Array, machine: Machine, program: Program, rules: ProgramRule
     return program._replace(lines=put(program.lines, at, line))
 
 
+def _nudge(key: Array, program: Program, rules: ProgramRules) -> Program:
+    """Move some constants, by steps of every size from 1/64 to 2."""
+    happens, step, size = words(key, 3, length(program.lines))
+    change = (2 * fraction(step) - 1) * jnp.exp2(7 * fraction(size) - 6)
+    constant = program.lines.constant + jnp.where(coin(happens, rules.nudge), change, 0)
+    return program._replace(lines=program.lines._replace(constant=constant))
+
+
 def mutate_program(key: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
-    """Insert, delete and modify a line, each by chance (algorithm 6, less the action)."""
+    """Insert, delete and modify a line, each by chance (algorithm 6, less the action).
+
+    If the machine has a use for constants, they change too.
+    """
     draws = words(key, 13)
     program = _insert(draws[:7], machine, program, rules)
     program = _delete(draws[7:9], program, rules)
+    if any("k" in each.reads for each in machine.instructions):
+        program = _nudge(jax.random.fold_in(key, 13), program, rules)
     return _modify(draws[9:], machine, program, rules)

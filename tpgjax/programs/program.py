@@ -1,39 +1,38 @@
 """Linear programs of fixed size, and the machine that they run on (thesis section 2.2.2)."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax.settings import InputError, check_number
+from envs_jax.environment import MOST_INPUTS
+from envs_jax.settings import Configurable, InputError, check_number, static
 from tpgjax.programs.instructions import BUILT_IN, READ, WRITE, Instruction
 from tpgjax.tables import fetch
 
-MOST_INPUTS = 2**16
 MOST_REGISTERS = 256
 LONGEST_PROGRAM = 1024
 _MOST_COLUMNS, _MOST_ROWS = 32, 1024
+_MOST_LOADED = 24
+_WIDEST_RANGE = 1e9  # Some simulators write a huge number for "no bound".
 
 
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Machine:
-    """What a program can do and address.
+class Machine(Configurable):
+    """What a program can do and address. A pytree, in which only `scaling` is traced.
 
     >>> from tpgjax import STABLE
     >>> Machine(STABLE, registers=8, inputs=4).bounds
     (6, 8, 2, 8)
     """
 
-    instructions: tuple[Instruction, ...]
-    registers: int
-    inputs: int
-    memory: tuple[float, ...] = ()  # each row's chance of a write; brings READ and WRITE with it
-    lasting_registers: bool = False  # for an episode, separately for each learner of each team
+    instructions: tuple[Instruction, ...] = static()
+    registers: int = static()
+    inputs: int = static()
+    memory: tuple[float, ...] = static(())  # each row's chance of a write; brings READ and WRITE
+    lasting_registers: bool = static(False)  # for an episode, for each learner of each team
+    scaling: Array | None = None  # float32[inputs, 2]: programs see gain × input + bias
 
     def __post_init__(self) -> None:
         if self.memory:
@@ -62,10 +61,15 @@ class Machine:
         return tuple(each for each in self.instructions if each not in (READ, WRITE))
 
     @property
+    def loaded(self) -> int:
+        """How many inputs are copied to slots: all of a few. Many are read where they lie."""
+        return loaded_inputs(self.inputs)
+
+    @property
     def cells(self) -> int:
         return len(self.memory) * self.registers
 
-    def linear_form(self, instruction: Instruction) -> tuple[float, float, float] | None:
+    def linear_form(self, instruction: Instruction) -> tuple[float, ...] | None:
         """Return the weights by which an instruction may be folded into its neighbours.
 
         Folding skips the clamp between two lines, so it is off where any instruction is volatile.
@@ -89,6 +93,25 @@ class Machine:
             2,
             max(self.registers, self.inputs, self.cells),
         )
+
+
+def loaded_inputs(inputs: int) -> int:
+    return inputs if inputs <= _MOST_LOADED else 0
+
+
+def unit_scaling(low: Array, high: Array) -> Array:
+    """Return the `scaling` that takes each range to about ±1, and leaves unbounded inputs alone.
+
+    Gains are powers of two, which are exact, and short in a formula.
+
+    >>> unit_scaling(jnp.array([-0.07, 0, -jnp.inf]), jnp.array([0.07, 8, 1])).tolist()
+    [[16.0, 0.0], [0.25, -1.0], [1.0, 0.0]]
+    """
+    low, high = jnp.float32(low), jnp.float32(high)
+    bounded = (high - low < _WIDEST_RANGE) & (high - low > 1 / _WIDEST_RANGE)
+    _, exponent = jnp.frexp(jnp.where(bounded, (high - low) / 2, 1) * 2**-0.5)
+    gain = jnp.ldexp(jnp.ones_like(low), -exponent)
+    return jnp.stack([gain, jnp.where(bounded, 0 - gain * (low + high) / 2, 0)], axis=1)
 
 
 class Line(NamedTuple):
@@ -116,17 +139,18 @@ class Program(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """A line's op-code and its places, which number the inputs first and then the registers."""
+    """A line's op-code, and all that it may address."""
 
     op: Array
     target: Array
-    operand: Array
+    register: Array  # the operand, unless `is_input`
+    input: Array
+    is_input: Array
     cell: Array  # of the memory
 
 
 def decode(machine: Machine, line: Line) -> Decoded:
     """Resolve one line. Its source is reduced modulo the size of what it addresses."""
     op, target, mode, source = map(jnp.uint32, line[:4])
-    register = machine.inputs + source % machine.registers
-    operand = jnp.where(mode == 1, source % machine.inputs, register)
-    return Decoded(op, machine.inputs + target, operand, source % max(machine.cells, 1))
+    register, cell = source % machine.registers, source % max(machine.cells, 1)
+    return Decoded(op, target, register, source % machine.inputs, mode == 1, cell)

@@ -2,10 +2,12 @@
 
 A tape works on *slots*, rows with one column for each episode, or *lane*. The first rows are the
 inputs, the next the registers' starting values, and each of the rest is written by one node.
+Where inputs are many they get no slots, so that those which nothing reads cost nothing.
 """
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +17,8 @@ from jax.typing import ArrayLike
 from tpgjax.loops import count_up
 from tpgjax.programs.instructions import Instruction, clamp
 from tpgjax.programs.memory import Memory
-from tpgjax.programs.program import Machine
-from tpgjax.tables import Packed, across, put, put_across
+from tpgjax.programs.program import Machine, loaded_inputs
+from tpgjax.tables import Packed, across, put, put_across, take
 
 
 class Value(NamedTuple):
@@ -41,6 +43,7 @@ class Node(NamedTuple):
     slot: Array
     a: Value
     b: Value
+    fetched: Value | None  # adds to b; its one term is an input, on a machine that loads none
     constant: Array
     cell: Array  # of the memory, for an instruction that reads one
     registers: tuple[Value, ...]  # empty on a machine without memory
@@ -60,18 +63,40 @@ class Scratch(NamedTuple):
 
     slots: Array  # float32[slots, lanes]; flat for `Tape.tick`
     memory: Memory | None
+    inputs: Array | None = None  # float32[inputs, lanes], if they have no slots
 
-    def load(self, values: Array, first: int = 0) -> "Scratch":
-        """Write rows of slots: the inputs, or the registers' starting values after them."""
+    def load(self, inputs: Array) -> "Scratch":
+        """Provide float32[inputs, lanes]."""
+        return (
+            self.filled(inputs, 0) if loaded_inputs(len(inputs)) else self._replace(inputs=inputs)
+        )
+
+    def unloaded(self) -> "Scratch":
+        """Let go of the inputs, which a loop would copy from step to step."""
+        return self._replace(inputs=None)
+
+    def filled(self, values: Array, first: int) -> "Scratch":
+        """Write rows of slots."""
         values = clamp(values.astype(jnp.float32))
         if self.slots.ndim == 1:
             start = (first * values.shape[1],)
             return self._replace(slots=lax.dynamic_update_slice(self.slots, values.ravel(), start))
         return self._replace(slots=lax.dynamic_update_slice(self.slots, values, (first, 0)))
 
+    def fetch(self, value: Value) -> Array:
+        """Return a value whose one term is an input."""
+        assert self.inputs is not None
+        (row,), lanes = value.slot, jnp.arange(self.inputs.shape[1], dtype=jnp.uint32)
+        raw = self.inputs.at[row, lanes].get(mode="clip") if row.ndim else take(self.inputs, row)
+        return value.offset + value.scale[0] * clamp(raw.astype(jnp.float32))
+
     def seeded(self, words: Array, keep: Array | None = None) -> "Scratch":
         """Give each lane a random word for the coins of its writes, unless it must `keep` them."""
         return self._replace(memory=self.memory and self.memory.seeded(words, keep))
+
+    def cleared(self, lanes: Array) -> "Scratch":
+        """Empty the memory of the marked lanes."""
+        return self._replace(memory=self.memory and self.memory.cleared(lanes))
 
     def masked(self, active: Array) -> "Scratch":
         """Let only the active lanes write to the memory."""
@@ -96,14 +121,18 @@ class Tape:
         memory = Memory.empty(rows, self.machine.registers, lanes) if rows else None
         return Scratch(jnp.zeros((self.slots, lanes), jnp.float32), memory)
 
+    def resumed(self, scratch: Scratch, registers: Array) -> Scratch:
+        """Load float32[registers, lanes]: the starting values of registers that last."""
+        return scratch.filled(registers, self.machine.loaded)
+
     def run(self, program: ArrayLike, scratch: Scratch) -> tuple[list[Array], Scratch]:
         """Run one program on all lanes. Returns its output registers, and the scratch space."""
-        entry, (slots, memory) = self.entries[program], scratch
-        if memory is None:
-            slots = count_up(entry.start, entry.stop, lambda i, s: self._compute(i, s, None), slots)
+        entry = self.entries[program]
+        if scratch.memory is None:
+            slots = count_up(entry.start, entry.stop, self._compute(scratch), scratch.slots)
+            scratch = scratch._replace(slots=slots)
         else:
-            slots, memory = self._run_with_memory(entry, slots, memory)
-        scratch = Scratch(slots, memory)
+            scratch = self._run_with_memory(entry, scratch)
         return self.outputs(program, scratch), scratch
 
     def tick(
@@ -113,17 +142,17 @@ class Tape:
 
         Returns the scratch space, and whether the program has no node left.
         """
-        entry, (slots, memory) = self.entries[programs], scratch
+        entry, (slots, memory, inputs) = self.entries[programs], scratch
         i = entry.start + jnp.uint32(nodes)
         node, runs = self.nodes[i], active & (i < entry.stop)
-        results = [self._apply(each, node, slots, memory) for each in self.machine.instructions]
+        results = [self._apply(each, node, scratch) for each in self.machine.instructions]
         result = clamp(lax.select_n(jnp.int32(node.op), *results))
         slots = put_across(slots, node.slot, result, runs)
         if memory is not None:
             writes = self.machine.lookup(node.op, lambda each: each.writes_memory)
             registers = [value.read(slots) for value in node.registers]
             memory = memory.masked(runs & writes).write(self.machine.memory, registers)
-        return Scratch(slots, memory), i + 1 >= entry.stop
+        return Scratch(slots, memory, inputs), i + 1 >= entry.stop
 
     def outputs(self, program: ArrayLike, scratch: Scratch) -> list[Array]:
         """Once a program has run, return its output registers."""
@@ -133,23 +162,30 @@ class Tape:
         """After `run`, return the values that the registers take into the next run."""
         return [clamp(value.read(scratch.slots)) for value in self.entries[program].carried]
 
-    def _compute(self, i: Array, slots: Array, memory: Memory | None) -> Array:
-        # Unpacked inside the branch, each field goes straight to where it is used.
-        branches = [
-            lambda each=each: self._apply(each, self.nodes[i], slots, memory)
-            for each in self.machine.instructions
-        ]
-        node = self.nodes[i]
-        return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
+    def _compute(self, scratch: Scratch) -> Callable[[Array, Array], Array]:
+        """Return the function that runs node `i` on some slots."""
+
+        def compute(i: Array, slots: Array) -> Array:
+            # Unpacked inside the branch, each field goes straight to where it is used.
+            branches = [
+                lambda each=each: self._apply(each, self.nodes[i], scratch._replace(slots=slots))
+                for each in self.machine.instructions
+            ]
+            node = self.nodes[i]
+            return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
+
+        return compute
 
     @staticmethod
-    def _apply(instruction: Instruction, node: Node, slots: Array, memory: Memory | None) -> Array:
-        a, b = node.a.read(slots), node.b.read(slots)
-        if memory is not None and "m" in instruction.reads:
-            b = clamp(memory.read(node.cell, len(a)))
-        return jnp.broadcast_to(instruction.function(a, b, node.constant), a.shape)
+    def _apply(instruction: Instruction, node: Node, scratch: Scratch) -> Array:
+        a, b = node.a.read(scratch.slots), node.b.read(scratch.slots)
+        if node.fetched is not None:
+            b += scratch.fetch(node.fetched)
+        if scratch.memory is not None and "m" in instruction.reads:
+            b = clamp(scratch.memory.read(node.cell, len(a)))
+        return jnp.broadcast_to(instruction(a, b, node.constant), a.shape)
 
-    def _run_with_memory(self, entry: Entry, slots: Array, memory: Memory) -> tuple[Array, Memory]:
+    def _run_with_memory(self, entry: Entry, scratch: Scratch) -> Scratch:
         """Alternate a loop on the slots with one on the memory, so that each changes in place."""
 
         def is_next(i: Array, write: bool) -> Array:
@@ -160,7 +196,7 @@ class Tape:
             i, slots, memory = carry
             i, slots = lax.while_loop(
                 lambda c: is_next(c[0], write=False),
-                lambda c: (c[0] + 1, self._compute(*c, memory)),
+                lambda c: (c[0] + 1, self._compute(scratch._replace(memory=memory))(*c)),
                 (i, slots),
             )
 
@@ -172,6 +208,6 @@ class Tape:
             i, memory = lax.while_loop(lambda c: is_next(c[0], write=True), write, (i, memory))
             return i, slots, memory
 
-        return lax.while_loop(lambda c: c[0] < entry.stop, stretch, (entry.start, slots, memory))[
-            1:
-        ]
+        start: Any = entry.start, scratch.slots, scratch.memory
+        _, slots, memory = lax.while_loop(lambda c: c[0] < entry.stop, stretch, start)
+        return Scratch(slots, memory, scratch.inputs)

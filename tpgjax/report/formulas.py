@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Entry, Node, Value
@@ -12,6 +14,7 @@ from tpgjax.programs.tape import Entry, Node, Value
 # Named things with their factors. The constant term is named "".
 Sum = dict[str, float]
 _LONGEST_INLINE = 60
+_FETCHED = -1  # stands for the slot of an input that has none
 
 
 class Formulas(NamedTuple):
@@ -65,7 +68,7 @@ def formulas(
     uses = collections.Counter(
         slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in _terms(value)
     )
-    sums: dict[int, Sum] = {machine.inputs + r: {f"r{r}": 1} for r in range(machine.registers)}
+    sums: dict[int, Sum] = {machine.loaded + r: {f"r{r}": 1} for r in range(machine.registers)}
     statements: list[str] = []
     names = (f"t{i}" for i in range(1, len(nodes) + 1))
 
@@ -83,13 +86,16 @@ def formulas(
 
     for node in nodes:
         instruction = machine.instructions[node.op]
+        if node.fetched is not None and node.fetched.scale[0]:
+            sums[_FETCHED] = {_enclosed(inputs[int(node.fetched.slot[0])]): 1}
+            node = node._replace(b=node.fetched._replace(slot=np.array([_FETCHED])))  # type: ignore[arg-type]
         if instruction.writes_memory:
             statements.append(_apply(instruction, a=", ".join(map(text, node.registers))))
             continue
         if reads_memory := "m" in instruction.reads:
             total = {"m[{}, {}]".format(*divmod(node.cell, machine.registers)): 1.0}
         elif form := machine.linear_form(instruction):
-            total = expand((form[0], node.a), (form[1], node.b))
+            total = expand((form[0], node.a), (form[1] + form[3] * float(node.constant), node.b))
             total[""] += form[2] * float(node.constant)
         else:
             constant = sum_text({"": float(node.constant)})
@@ -100,6 +106,6 @@ def formulas(
             statements.append(f"{name} = {_bare(total)}")
             total = {name: 1}
         sums[int(node.slot)] = total
-    read = [r for r in range(len(entry.carried)) if uses[machine.inputs + r]]
+    read = [r for r in range(len(entry.carried)) if uses[machine.loaded + r]]
     statements += [f"next r{r} = {text(entry.carried[r])}" for r in read]
     return Formulas([text(value) for value in entry.outputs], statements)

@@ -11,7 +11,7 @@ from tpgjax.features.notation import notation
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.graphs.graph import ATOMIC
 from tpgjax.heads import actions
-from tpgjax.heads.action_programs import ActionProgramHead, lower_actions
+from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import FEATURE_LIMIT, Linear, NetworkHead
 from tpgjax.heads.policy import Policy, check_policy
@@ -51,12 +51,20 @@ def _feature_names(policy: Policy, head: NetworkHead) -> list[str]:
     ]
 
 
+def _output_names(policy: Policy) -> list[str]:
+    head, space = policy.head, policy.env.action_space
+    count = (
+        len(head.outputs(space)) if isinstance(head, ActionProgramHead) else actions.width(space)
+    )
+    return [f"y{i}" for i in range(count)]
+
+
 def _explain(policy: Policy) -> list[str]:
     """Say how the outputs y0, y1... come about, and how they make the action."""
     head, space = policy.head, policy.env.action_space
     if isinstance(head, AtomicHead):
         return []
-    names, lines = [f"y{i}" for i in range(actions.width(space))], []
+    names, lines = _output_names(policy), []
     if isinstance(head, NetworkHead):
         source = "memory" if head.layout is None else "numbered bids (0 if not visited)"
         module = type(head.module).__name__
@@ -74,10 +82,12 @@ def _explain(policy: Policy) -> list[str]:
                 lines.append(
                     f"Real action: {name}, clipped to ±1 and scaled to [{low:g}, {high:g}]."
                 )
-        elif part.n == 2:
+        elif len(outputs) < part.n:
             lines.append(f"Action: 1 if {outputs[0]} > 0, and otherwise 0.")
         else:
             lines.append(f"Action: the place of the largest of {', '.join(outputs)}.")
+    if (labels := policy.env.labels) and labels != tuple(range(len(labels))):
+        lines.append(f"The actions 0, 1... stand for {', '.join(map(str, labels))}.")
     return lines
 
 
@@ -116,7 +126,7 @@ def _teams(policy: Policy) -> list[str]:
     env, machine, graph, head = policy
     bids, acts = _programs(policy, policy.actor().graph.tape), None
     if isinstance(head, ActionProgramHead):
-        acts = _programs(policy, lower_actions(machine, graph, env.action_space))
+        acts = _programs(policy, head.lower(machine, graph, env.action_space))
     layout = head.layout if isinstance(head, NetworkHead) else None
 
     lines = []
@@ -124,13 +134,13 @@ def _teams(policy: Policy) -> list[str]:
         lines += ["", f"team {team}" + " (root)" * int(team == policy.root)]
         for seat, learner in enumerate(graph.teams.members[team, : graph.teams.size[team]]):
             action, pointer = graph.learners.action[learner], graph.learners.pointer[learner]
-            leaf = f"action {action}" if isinstance(head, AtomicHead) else "act"
+            label = env.labels[action] if env.labels else action
+            leaf = f"action {label}" if isinstance(head, AtomicHead) else "act"
             edge = leaf if pointer == ATOMIC else f"team {pointer}"
             number = layout.offsets[team] + seat if layout and layout.offsets[team] >= 0 else ""
             lines += _block(edge, [f"bid{number}"], bids[learner])
             if acts and pointer == ATOMIC:
-                names = [f"y{i}" for i in range(actions.width(env.action_space))]
-                lines += _block("", names, acts[learner])
+                lines += _block("", _output_names(policy), acts[learner])
     return lines
 
 

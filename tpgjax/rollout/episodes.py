@@ -28,12 +28,10 @@ class Starts(NamedTuple):
     @staticmethod
     def draw(env: Environment, key: Array, episodes: int) -> "Starts":
         """Draw episodes. Each depends on the key and its own number alone."""
-
-        def start(episode: Array) -> Starts:
-            reset_key, play_key = jax.random.split(jax.random.fold_in(key, episode))
-            return Starts(play_key, *env.reset(reset_key))
-
-        starts = jax.vmap(start)(jnp.arange(episodes))
+        split = jax.vmap(lambda episode: jax.random.split(jax.random.fold_in(key, episode)))
+        keys = split(jnp.arange(episodes))
+        states, obs = env.reset_many(keys[:, 0])
+        starts = Starts(keys[:, 1], states, jnp.float32(obs))
         if (shape := starts.obs.shape[1:]) != (inputs := len(env.input_names),):
             raise InputError(f"{env.name} names {inputs} inputs, but observes the shape {shape}")
         return starts
@@ -84,9 +82,9 @@ def transition(
     states, step = step_lanes(key_of(high, low + jnp.uint32(time)), states, action)
     shape = len(env.input_names), len(keys)
     chex.assert_shape(step.obs, shape, custom_message="reset and step must agree")
-    reward = jnp.float32(step.reward)
-    finite = jnp.isfinite(step.obs).all(0) & jnp.isfinite(reward)
-    return states, step.obs, reward, finite, step.terminated | step.truncated
+    obs, reward = jnp.float32(step.obs), jnp.float32(step.reward)
+    finite = jnp.isfinite(obs).all(0) & jnp.isfinite(reward)
+    return states, obs, reward, finite, step.terminated | step.truncated
 
 
 def play_lanes(

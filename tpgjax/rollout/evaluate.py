@@ -19,15 +19,6 @@ from tpgjax.tables import blank, put
 MOST_EPISODES = 10**7
 
 
-def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1000) -> Array:
-    """Return float32[episodes]: the policy's return in each of that many fresh episodes.
-
-    The environment's physics may differ from those of training. Rewards are discounted as the
-    environment declares. An episode that stops being finite returns −∞.
-    """
-    return _evaluate(policy, env, key, _checked(policy, env, key, episodes))
-
-
 class Trace(NamedTuple):
     """Whole episodes. Each array begins with the axes [episodes, max_steps]."""
 
@@ -39,19 +30,25 @@ class Trace(NamedTuple):
 
 def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) -> Trace:
     """Return every step of the episodes that `evaluate` would play."""
-    return _trace(policy, env, key, _checked(policy, env, key, episodes))
+    return _trace(policy, env, key, checked_episodes(policy, env, key, episodes))
 
 
-def _checked(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
+def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
+    """Refuse arguments that `evaluate` cannot serve."""
     check_policy(policy)
     if not hasattr(key, "dtype"):
         raise InputError(f"key must come from jax.random.key(seed), not be {key!r:.100}")
     check_fit(policy.env.name, policy.env.input_names, policy.env.action_space, env)
+    if env.labels != policy.env.labels:
+        raise InputError(
+            f"this policy's labels are {policy.env.labels!s:.200}; pass them as classes"
+        )
     return check_number("episodes", episodes, int, 1, MOST_EPISODES)
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
-def _evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
+def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
+    """Return float32[episodes], for an environment in JAX."""
     starts = Starts.draw(env, key, episodes)
     return play(env, policy.actor(), policy.root[None], jnp.int32(1), starts).returns[0]
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from envs_jax import Environment
 from tpgjax.heads import actions
-from tpgjax.heads.actor import Workspace
+from tpgjax.heads.actor import Workspace, unloaded
 from tpgjax.heads.network import NetworkActor
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Moment, Starts, play_lanes
@@ -55,7 +55,7 @@ class _Explorer(NetworkActor):
         )
         (slopes,) = pull(jnp.ones_like(outputs[0]))
         last = last._replace(features=features, slopes=slopes)
-        return actions.decode(self.space, drawn), (workspace, last)
+        return actions.decode(self.space, drawn), (unloaded(workspace), last)
 
 
 def _remember(table: Experience, moment: Moment) -> Experience:

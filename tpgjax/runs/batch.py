@@ -117,7 +117,7 @@ class Batch:
         """Advance the due runs. Returns the diagnostics of each, or None if it did not advance."""
         marks = np.zeros(len(self._runs), bool)
         marks[self._rows] = due
-        self._state, results = self._call(_step, self._state, marks)
+        self._state, results = self._advance(marks)
         infos, overflows = zip(*self._split(results), strict=True)
         if any(overflows):
             self._grow()
@@ -160,6 +160,9 @@ class Batch:
         self._state = self._filled(
             lambda name, like: jax.device_put(arrays[name][self._runs], like.sharding)
         )
+
+    def _advance(self, due: np.ndarray) -> tuple[Any, Any]:
+        return self._call(_step, self._state, due)
 
     def _filled(self, fetch: Callable[[str, Array], Any]) -> Any:
         def fill(path: Any, like: Array) -> Array:

@@ -9,7 +9,8 @@ from typing import Any
 import tomli_w
 
 import envs_jax
-from envs_jax import InputError
+from envs_jax import Environment, InputError
+from envs_jax.imports import imported
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
 from tpgjax.chance import LARGEST_SEED
@@ -30,6 +31,7 @@ class Config:
     algo: Algorithm
     seeds: range
     base: Any = None  # what `tpg-reinforce` starts from
+    names: dict[str, str] = dataclasses.field(default_factory=dict)  # of what was imported
 
     @staticmethod
     def of(given: dict[str, Any]) -> "Config":
@@ -38,9 +40,9 @@ class Config:
             raise InputError(
                 f"the config's version is {version!r:.20}, and this tpgjax reads {VERSION}"
             )
-        environment = look_up("environment", given["environment"], envs_jax.ENVIRONMENTS)
-        env_keys = {f"env.{name}": name for name in environment.settings()}
-        env = environment(**{name: given[key] for key, name in env_keys.items() if key in given})
+        physics = {key[4:]: value for key, value in given.items() if key.startswith("env.")}
+        env = envs_jax.make(given["environment"], **physics)
+        env_keys = [f"env.{name}" for name in env.values() | physics]
         algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
         if "grid" in given:
             raise InputError("a config with a grid is for `tpgjax sweep`")
@@ -49,19 +51,25 @@ class Config:
                 raise unknown("setting", key, known)
 
         settings = {name: given[name] for name in algorithm.settings() if name in given}
+        choices = {name for name in settings if algorithm.settings()[name].choices}
+        names = {name: given[name] for name in choices if ":" in str(given[name])}
+        settings |= {key: imported(name) for key, name in names.items()}
+        if ":" in given["environment"] and not env.on_host:
+            envs_jax.check(env, episodes=0)
         if "base" in given:
             if algorithm is not TPGReinforce:
                 raise InputError(
                     f"{algorithm.name} takes no base policy; did you mean 'tpg-reinforce'?"
                 )
-            settings["base"] = load_policy(str(given["base"]))
+            settings["base"] = _load_base(str(given["base"]), env, settings.get("instructions"))
         if "preset" in given:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
             algo = algorithm(env, **settings)
         runs = check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
         seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
-        return Config(algo, range(seed, seed + runs), settings.get("base"))
+        names["environment"] = given["environment"]
+        return Config(algo, range(seed, seed + runs), settings.get("base"), names)
 
     @functools.cached_property
     def steps(self) -> int:
@@ -73,7 +81,13 @@ class Config:
         algo, seeds, base = self.algo, self.seeds, self.base
         head = {"version": VERSION, "environment": algo.env.name, "algorithm": algo.name}
         head |= {"seed": seeds.start, "runs": len(seeds)} | ({"base": BASE_FILE} if base else {})
-        return tomli_w.dumps(head | algo.values() | {"env": algo.env.values()})
+        return tomli_w.dumps(head | algo.values() | self.names | {"env": algo.env.values()})
+
+
+def _load_base(path: str, env: Environment, instructions: Any) -> Any:
+    is_own = env.name not in envs_jax.ENVIRONMENTS
+    own = instructions if isinstance(instructions, list | tuple) else ()
+    return load_policy(path, env.discrete() or env if is_own else None, own)
 
 
 def read_config(path: Path) -> dict[str, Any]:

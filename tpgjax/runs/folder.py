@@ -3,39 +3,26 @@
 import contextlib
 import itertools
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import jax
 import numpy as np
 import pydantic
 
 from envs_jax import InputError
-from tpgjax.chance import seed_key
-from tpgjax.heads.policy import AnyPolicy
-from tpgjax.rollout.evaluate import evaluate
 from tpgjax.runs.config import BASE_FILE, Config, read_config
 from tpgjax.runs.files import blame, read_bytes, write_text
 from tpgjax.runs.metrics import Metrics
 from tpgjax.runs.policy_file import save_policy
+from tpgjax.runs.scoring import score_on_test
 from tpgjax.runs.trainer import Result
 
 VERSION = 1
-TEST_EPISODES = 1000
 CONFIG_FILE, SWEEP_FILE, CHECKPOINTS = "config.toml", "sweep.toml", "checkpoints"
-_TEST_STREAM = 2**31  # Training splits a seed's key, which folds in small numbers only.
 _CONTENTS = CONFIG_FILE, SWEEP_FILE, "metrics.csv", "summary.json", "seed-*", "results.csv"
 _MOST_MEGABYTES = 1024  # of a summary
 _TIMES = "train_seconds", "compile_seconds"
-
-
-def score_on_test(policy: AnyPolicy, seed: int, episodes: int = TEST_EPISODES) -> dict[str, Any]:
-    """Sum up a policy's returns on episodes that training from that seed never sees."""
-    key = jax.random.fold_in(seed_key(seed), np.uint32(_TEST_STREAM))
-    returns = np.asarray(evaluate(policy, policy.env, key, episodes), float)
-    with np.errstate(invalid="ignore"):
-        scores = {name: float(getattr(returns, name)()) for name in ("mean", "std", "min", "max")}
-    return scores | {"episodes": len(returns)}
 
 
 def to_json(content: Any, indent: int | None = None) -> str:
@@ -45,6 +32,7 @@ def to_json(content: Any, indent: int | None = None) -> str:
 
 def new_folder(name: str) -> Path:
     """Make the first free one of runs/NAME-1, runs/NAME-2..."""
+    name = re.sub(r"[^\w-]+", "-", name)
     with blame(parent := Path("runs")):
         parent.mkdir(exist_ok=True)
         for number in itertools.count(1):

@@ -10,9 +10,8 @@ import numpy as np
 from jax import Array
 
 from envs_jax import Environment
-from envs_jax.settings import look_up
+from envs_jax.settings import LARGEST, check_number, look_up
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
-from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.policy import Policy
@@ -34,24 +33,35 @@ def describe_graph(policy: Policy) -> dict[str, Any]:
     _, machine, graph, head = policy = policy.trimmed()
     teams = jax.device_get(graph.teams)
     names = {value: name for name, value in (INSTRUCTION_SETS | MEMORIES).items()}
+    learners = _describe_learners(policy)
     return {
         **describe_head(head),
         "instructions": names.get(machine.arithmetic, [each.name for each in machine.arithmetic]),
         "registers": machine.registers,
         "lasting_registers": machine.lasting_registers,
         "memory": names.get(machine.memory, machine.memory),
+        **_describe_scaling(policy, learners),
         "teams": [teams.members[i, : teams.size[i]].tolist() for i in range(graph.team_count)],
-        "learners": _describe_learners(policy),
+        "learners": learners,
     }
+
+
+def _describe_scaling(policy: Policy, learners: list[dict[str, Any]]) -> dict[str, Any]:
+    """List the inputs that are both scaled and read."""
+    if policy.machine.scaling is None:
+        return {}
+    lines = (line for each in learners for line in each["program"] + each.get("action_program", []))
+    read = {line.partition(" $")[2] for line in lines}
+    pairs = zip(policy.env.input_names, np.asarray(policy.machine.scaling), strict=True)
+    return {"scaling": {name: row for name, row in pairs if name in read and [*row] != [1, 0]}}
 
 
 def _describe_learners(policy: Policy) -> list[dict[str, Any]]:
     env, machine, graph, head = policy
     bids, action, pointer, acts = graph.learners
     bids = _remove_introns(machine, bids, (0,), not machine.lasting_registers)
-    if acts is not None:
-        outputs = tuple(range(actions.width(env.action_space)))
-        acts = _remove_introns(machine, acts, outputs, True)
+    if isinstance(head, ActionProgramHead):
+        acts = _remove_introns(machine, acts, head.outputs(env.action_space), True)
     learners = jax.device_get(Learner(bids, action, pointer, acts))
     assembler = Assembler(machine, env.input_names)
 
@@ -85,12 +95,18 @@ def _machine(record: GraphRecord, own: Sequence[Instruction]) -> Machine:
     names, memory = record.instructions, record.memory
     if isinstance(names, list) and names:
         known = BUILT_IN | {each.name: each for each in own}
-        instructions = tuple(look_up("instruction", name, known) for name in names)
+        with blame("pass your own instructions to load_policy, or as --instructions"):
+            instructions = tuple(look_up("instruction", name, known) for name in names)
     else:
         instructions = look_up("instruction set", names, INSTRUCTION_SETS)
     chances = tuple(memory) if isinstance(memory, list) else look_up("memory", memory, MEMORIES)
-    inputs = len(record.environment.inputs)
-    return Machine(instructions, record.registers, inputs, chances, record.lasting_registers)
+    inputs = {name: i for i, name in enumerate(record.environment.inputs)}
+    scaling = np.tile(np.array([1, 0], np.float32), (len(inputs), 1))
+    for name, pair in record.scaling.items():
+        numbers = [check_number("scaling", each, float, -LARGEST, LARGEST) for each in pair]
+        scaling[look_up("input", name, inputs)] = numbers
+    sizes = record.registers, len(inputs)
+    return Machine(instructions, *sizes, chances, record.lasting_registers, jax.device_put(scaling))
 
 
 def _graph(record: GraphRecord, assembler: Assembler) -> Graph:
@@ -114,7 +130,7 @@ def _graph(record: GraphRecord, assembler: Assembler) -> Graph:
         column([learner.action or 0 for learner in record.learners]),
         column([ATOMIC if learner.team is None else learner.team for learner in record.learners]),
         programs([learner.action_program or [] for learner in record.learners])
-        if record.head == "action-programs"
+        if record.head not in ("atomic", "network")
         else None,
     )
     sizes = column([len(team) for team in record.teams])

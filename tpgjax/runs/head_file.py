@@ -19,7 +19,11 @@ from tpgjax.heads.network import BidLayout, Linear, NetworkHead
 from tpgjax.programs.program import Machine
 from tpgjax.runs.policy_format import BoxRecord, GraphRecord, NetworkRecord
 
-_PLAIN_HEADS: dict[str, Head] = {"atomic": AtomicHead(), "action-programs": ActionProgramHead()}
+_PLAIN_HEADS: dict[str, Head] = {
+    "atomic": AtomicHead(),
+    "action-programs": ActionProgramHead(),
+    "linear-gp": ActionProgramHead(one_each=True),
+}
 
 
 def describe_space(space: Space) -> Any:
@@ -61,9 +65,10 @@ def read_head(
         return _read_network(record.network, machine, graph, actions.width(space), module)
     if record.head == "atomic" and not isinstance(space, Discrete):
         raise InputError("an atomic head needs one discrete action")
-    if record.head == "action-programs" and machine.registers < actions.width(space):
-        raise InputError(f"these actions need {actions.width(space)} registers")
-    return _PLAIN_HEADS[record.head]
+    head = _PLAIN_HEADS[record.head]
+    if isinstance(head, ActionProgramHead) and machine.registers < len(head.outputs(space)):
+        raise InputError(f"these actions need {len(head.outputs(space))} registers")
+    return head
 
 
 def _read_network(

@@ -19,7 +19,8 @@ def run_name(algo: Algorithm, seed: int) -> str:
     settings = sorted((k, _outline(v)) for k, v in algo.values().items() if k not in LENGTHS)
     text = repr((algo.name, settings, algo.env.name, algo.env.values(), seed))
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
-    for leaf in jax.tree.leaves(getattr(algo, "base", None)):
+    data = [leaf for leaf in jax.tree.leaves(algo.env) if np.ndim(leaf)]
+    for leaf in [*jax.tree.leaves(getattr(algo, "base", None)), *data]:
         digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()[:32]
 

@@ -11,7 +11,8 @@ import flax.linen as nn
 import numpy as np
 
 import envs_jax
-from envs_jax import Environment
+from envs_jax import Classification, Environment, InputError
+from envs_jax.settings import unknown
 from tpgjax.features.measures import Measure
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.policy import Policy, check_fit, check_policy
@@ -20,7 +21,13 @@ from tpgjax.runs.feature_file import describe_features, read_features
 from tpgjax.runs.files import blame, read_bytes, write_text
 from tpgjax.runs.graph_file import describe_graph, read_graph
 from tpgjax.runs.head_file import describe_space, read_space
-from tpgjax.runs.policy_format import MOST_MEGABYTES, VERSION, FeatureRecord, parse_record
+from tpgjax.runs.policy_format import (
+    MOST_MEGABYTES,
+    VERSION,
+    EnvironmentRecord,
+    FeatureRecord,
+    parse_record,
+)
 
 _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads best on one line
 
@@ -28,14 +35,17 @@ _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads
 def save_policy(policy: Policy | FeaturePolicy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
     check_policy(policy)
+    env = policy.env
+    is_own = envs_jax.ENVIRONMENTS.get(env.name, type(env)) is not type(env)
     content = {
         "format": "tpgjax-policy",
         "version": VERSION,
         "environment": {
-            "name": policy.env.name,
-            "inputs": list(policy.env.input_names),
-            "actions": describe_space(policy.env.action_space),
-            "settings": policy.env.values(),
+            "name": env.name,
+            **({"own": True} if is_own else {}),
+            "inputs": list(env.input_names),
+            "actions": describe_space(env.action_space),
+            "settings": env.values(),
         },
         **(describe_graph(policy) if isinstance(policy, Policy) else describe_features(policy)),
     }
@@ -54,17 +64,38 @@ def _shortest(numbers: Any) -> Any:
 
 def load_policy(
     path: str | os.PathLike[str],
-    env: Environment | None = None,
+    env: Environment | str | None = None,
     instructions: Sequence[Instruction] = (),
     module: nn.Module | None = None,
     measures: Sequence[Measure] = (),
 ) -> Policy | FeaturePolicy:
-    """Read a policy file. It never imports code, so pass in whatever parts are your own."""
+    """Read a policy file. It never imports code, so pass in whatever parts are your own.
+
+    Args:
+        env: An environment, or a name for `envs_jax.make`, which then gets the file's settings.
+    """
     with blame(Path(path)):
         record = parse_record(read_bytes(Path(path), MOST_MEGABYTES))
         saved = record.environment
-        env = envs_jax.make(saved.name, **saved.settings) if env is None else env
+        env = envs_jax.make(env, **saved.settings) if isinstance(env, str) else env or _named(saved)
         check_fit(saved.name, saved.inputs, read_space(saved.actions), env)
+        if isinstance(env, Classification) and env.values() != saved.settings:
+            raise InputError(f"the environment needs this policy's {saved.settings!s:.200}")
         if isinstance(record, FeatureRecord):
             return read_features(record, env, measures)
         return read_graph(record, env, instructions, module)
+
+
+def _named(saved: EnvironmentRecord) -> Environment:
+    """Make the environment that a file names, if that imports nothing of the file's choosing."""
+    if saved.name == Classification.name:
+        classes = saved.settings.get("classes", ())
+        return Classification(np.zeros((0, len(saved.inputs))), [], saved.inputs, classes)
+    library, _, id = saved.name.partition(":")
+    is_foreign = library in envs_jax.LIBRARIES and ":" not in id
+    advice = "pass your own environment to load_policy, or as --env module:Class"
+    if saved.own:
+        raise InputError(f"it was trained in a variant of {saved.name!r:.100}; {advice}")
+    if not is_foreign and saved.name not in envs_jax.ENVIRONMENTS:
+        raise InputError(f"{unknown('environment', saved.name, envs_jax.ENVIRONMENTS)} Or {advice}")
+    return envs_jax.make(saved.name, **saved.settings)

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 import pydantic
 from pydantic import Field
 
+from envs_jax.environment import MOST_INPUTS
 from envs_jax.settings import InputError, check_number, unknown
 from tpgjax.features.groups import MOST_GROUPS
 from tpgjax.graphs.graph import LARGEST_TEAM
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_INPUTS
+from tpgjax.programs.program import LONGEST_PROGRAM
 
 Format = Literal["tpgjax-policy"]
 VERSION = 1
@@ -42,6 +43,7 @@ class NetworkRecord(_Record):
 
 class EnvironmentRecord(_Record):
     name: str
+    own: bool = False  # a user's class, though it has a built-in one's name
     inputs: list[str] = Field(min_length=1, max_length=MOST_INPUTS)
     actions: int | BoxRecord | list[int | BoxRecord]
     settings: dict[str, Any] = {}
@@ -84,12 +86,13 @@ class FeatureRecord(_FileRecord):
 class GraphRecord(_FileRecord):
     """The file of a graph. The last team is the root."""
 
-    head: Literal["atomic", "action-programs", "network"]
+    head: Literal["atomic", "action-programs", "linear-gp", "network"]
     network: NetworkRecord | None = None
     instructions: Any  # the name of a set, or a list of the names of instructions
     registers: int
     lasting_registers: bool = False
     memory: Any = "none"  # its name, or the chance of a write for each row
+    scaling: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)]] = {}
     teams: list[Annotated[list[int], Field(min_length=1, max_length=LARGEST_TEAM)]] = Field(
         min_length=1, max_length=MOST_TEAMS
     )
@@ -100,7 +103,7 @@ class GraphRecord(_FileRecord):
         for i, members in enumerate(self.teams):
             for member in members:
                 check_number(f"a member of team {i}", member, int, 0, len(self.learners) - 1)
-        leaf_key = {"atomic": "action", "action-programs": "action_program"}.get(self.head)
+        leaf_key = {"atomic": "action", "network": None}.get(self.head, "action_program")
         for i, learner in enumerate(self.learners):
             keys = {key for key, value in learner if value is not None} - {"program"}
             if keys == {"team"}:

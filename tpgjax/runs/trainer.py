@@ -5,21 +5,24 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 
 from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.tpg import TPG
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.notation import notation
 from tpgjax.loops import in_lock_step
 from tpgjax.runs.batch import Batch, all_devices, batch_size, shape_of
 from tpgjax.runs.checkpoints import Checkpoints, Entry, Place
 from tpgjax.runs.files import blame
+from tpgjax.runs.host_batch import HostBatch
 from tpgjax.runs.hosts import highest
 from tpgjax.runs.names import run_name
 from tpgjax.runs.signals import Stopped
+from tpgjax.runs.simulators import simulator
 
 _MOST_MEMORY = 45  # per cent of a device, which leaves room for the pools to grow
 
@@ -90,6 +93,11 @@ class Trainer:
             key = shape_of(run.stage), place and place.saved.path
             groups.setdefault(key, []).append((run, place))
         for group in groups.values():
+            if (env := group[0][0].stage.env).on_host:
+                with simulator(env) as opened:
+                    for run, place in group:
+                        yield [run], HostBatch(cast(TPG, run.stage), run.seed, opened), [place]
+                continue
             # On a CPU an empty place costs nothing, unlike compiling for another size.
             room = size if size and not in_lock_step() else batch_size(len(group))
             while group:

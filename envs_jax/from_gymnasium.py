@@ -1,0 +1,74 @@
+"""Gymnasium's environments, which run on the host."""
+
+import inspect
+from typing import Any, NoReturn, Self
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from envs_jax.environment import LONGEST_EPISODE
+from envs_jax.foreign import Foreign, Spaces
+from envs_jax.settings import InputError, hashable, setting, unknown
+
+
+class Gymnasium(Foreign):
+    """Any setting but these goes to `gymnasium.make`."""
+
+    on_host = True
+
+    max_steps: int = setting(
+        1, "The time limit; by default its own.", 1, LONGEST_EPISODE, static=True
+    )
+    copies: int = setting(64, "Size of the vector environment.", 1, 1024, static=True)
+    processes: bool = setting(False, "Each copy runs in a process of its own.")
+
+    def values(self) -> dict[str, Any]:
+        return super().values() | dict(self.options)
+
+    def replace(self, **changes: Any) -> Self:
+        return make(self.id, **self.values() | changes)  # type: ignore[return-value]
+
+    def vector(self) -> gymnasium.vector.VectorEnv:
+        """Return a new vector environment, whose copies reset only when they are told to."""
+        options: Any = dict(self.options) | {"max_episode_steps": self.max_steps}
+        return gymnasium.make_vec(
+            self.id,
+            self.copies,
+            "async" if self.processes else "sync",
+            # JAX has threads, so a fork could hang.
+            {"autoreset_mode": "Disabled"} | ({"context": "spawn"} if self.processes else {}),
+            **options,
+        )
+
+    def reset(self, key: Any) -> NoReturn:
+        raise InputError(f"{self.name} is not JAX code; use train and evaluate, or ask and tell")
+
+    def step(self, key: Any, state: Any, action: Any) -> NoReturn:
+        self.reset(key)
+
+
+def make(id: str, /, **settings: Any) -> Gymnasium:
+    own = {name: settings.pop(name) for name in Gymnasium.settings() if name in settings}
+    try:
+        env = gymnasium.make(id, **settings)
+    except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
+        _refuse_misspelt(id, settings)
+        raise InputError(f"gymnasium:{id:.100}: {error!s:.300}") from error
+    env.close()
+    assert env.spec is not None
+    if own.setdefault("max_steps", env.spec.max_episode_steps) is None:
+        raise InputError(f"gymnasium:{id} has no time limit, so set its max_steps")
+    spaces = Spaces(env.observation_space, env.action_space)
+    return Gymnasium(f"gymnasium:{env.spec.id}", spaces, hashable(settings), **own)
+
+
+def _refuse_misspelt(id: str, settings: dict[str, Any]) -> None:
+    spec = gymnasium.registry.get(id.rpartition(":")[2])
+    try:
+        entry: Any = spec and spec.entry_point
+        arguments = inspect.signature(load_env_creator(entry) if isinstance(entry, str) else entry)
+    except (gymnasium.error.Error, ImportError, TypeError):
+        return
+    if all(each.kind != each.VAR_KEYWORD for each in arguments.parameters.values()):
+        for name in settings.keys() - arguments.parameters:
+            raise unknown("setting", name, [*Gymnasium.settings(), *arguments.parameters])

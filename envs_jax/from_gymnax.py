@@ -1,0 +1,107 @@
+"""gymnax's environments, which are JAX functions too."""
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from typing import Any, Self
+
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments.spaces import gymnax_space_to_gym_space
+from jax import Array
+
+from envs_jax.environment import LONGEST_EPISODE, Step
+from envs_jax.foreign import Foreign, Spaces
+from envs_jax.settings import InputError, Setting, check_number, look_up, static, unknown
+
+_TIME_LIMIT = "max_steps_in_episode"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Functions:
+    """Equal to any other, since the name and options tell what it is. That lets code be shared."""
+
+    env: Any = dataclasses.field(compare=False)
+
+
+class Gymnax(Foreign):
+    """Its settings are `max_steps`, the numbers among its parameters, and its class's arguments."""
+
+    functions: _Functions = static()
+    max_steps: int = static()
+    params: Any = None
+
+    def values(self) -> dict[str, Any]:
+        return {"max_steps": self.max_steps, **_numbers(self.params), **dict(self.options)}
+
+    def replace(self, **changes: Any) -> Self:
+        if changes.keys() <= _numbers(self.params).keys():
+            return super().replace(params=_changed(self.params, changes))
+        return make(self.id, **self.values() | changes)  # type: ignore[return-value]
+
+    def reset(self, key: Array) -> tuple[Any, Array]:
+        with _lenient():
+            obs, state = self.functions.env.reset_env(key, self.params)
+            return jax.tree.map(jnp.asarray, state), self._inputs(obs)
+
+    def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
+        env = self.functions.env
+        with _lenient():
+            action = self.spaces.action(action, jnp)
+            obs, after, reward, ended, _ = env.step_env(key, state, action, self.params)
+            after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
+            ends = (jnp.bool_(x).reshape(()) for x in (ended, env.is_truncated(after, self.params)))
+            return after, Step(self._inputs(obs), jnp.float32(reward).reshape(()), *ends)
+
+    def _inputs(self, obs: Any) -> Array:
+        return self.spaces.inputs(obs, jnp).ravel()
+
+
+def make(id: str, /, **settings: Any) -> Gymnax:
+    look_up("gymnax environment", id, dict.fromkeys(gymnax.registered_envs))
+    env, params = gymnax.make(id)
+    arguments, known = inspect.signature(type(env)).parameters, ["max_steps", *_numbers(params)]
+    for name in settings.keys() - known - arguments.keys():
+        raise unknown("setting", name, [*known, *arguments])
+    options = {name: settings.pop(name) for name in sorted(settings.keys() - known)}
+    try:
+        env, params = gymnax.make(id, **options) if options else (env, params)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"gymnax:{id} refuses its settings: {error}") from None
+    steps = settings.pop("max_steps", int(getattr(params, _TIME_LIMIT)))
+    steps = check_number("max_steps", steps, int, 1, LONGEST_EPISODE)
+    params = _changed(params, settings).replace(**{_TIME_LIMIT: steps})
+    both = env.observation_space(params), env.action_space(params)
+    spaces = Spaces(*map(gymnax_space_to_gym_space, both))
+    return Gymnax(f"gymnax:{id}", spaces, (*options.items(),), _Functions(env), steps, params)
+
+
+def _numbers(params: Any) -> dict[str, Any]:
+    values = {name: value for name, value in vars(params).items() if name != _TIME_LIMIT}
+    kinds = bool | int | float | jax.Array | np.number
+    return {n: v for n, v in values.items() if isinstance(v, kinds) and not jnp.ndim(v)}
+
+
+def _changed(params: Any, changes: dict[str, Any]) -> Any:
+    def checked(name: str, value: Any) -> Any:
+        # gymnax writes some real parameters as whole numbers.
+        is_flag, is_whole = isinstance(getattr(params, name), bool), isinstance(value, int)
+        kind = (
+            bool
+            if is_flag
+            else int
+            if is_whole and isinstance(getattr(params, name), int)
+            else float
+        )
+        return Setting(kind(), "").check(name, value)
+
+    return params.replace(**{name: checked(name, value) for name, value in changes.items()})
+
+
+@contextlib.contextmanager
+def _lenient() -> Iterator[None]:
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield

@@ -1,0 +1,25 @@
+"""What the commands that read a policy share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from envs_jax import InputError
+from envs_jax.imports import imported
+from tpgjax.features.policy import FeaturePolicy
+from tpgjax.heads.policy import Policy
+from tpgjax.programs.instructions import Instruction
+from tpgjax.runs.policy_file import load_policy
+
+PolicyFile = Annotated[Path, Argument(help="A policy file.")]
+Env = Annotated[str | None, Option(help="Your own environment, as module:Class.")]
+Instructions = Annotated[str | None, Option(help="Your own instructions, as module:NAME.")]
+
+
+def load(path: Path, env: str | None, instructions: str | None) -> Policy | FeaturePolicy:
+    own: Any = imported(instructions) if instructions else ()
+    own = own if isinstance(own, list | tuple) else [own]
+    if not all(isinstance(each, Instruction) for each in own):
+        raise InputError(f"{instructions} is not an Instruction or a tuple of them")
+    return load_policy(path, env, own)

@@ -1,0 +1,83 @@
+"""Playing in Gymnasium's vector environments, from the host."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from envs_jax import Environment
+from tpgjax.chance import key_of, words
+from tpgjax.heads.actor import Actor
+from tpgjax.heads.batches import act
+from tpgjax.rollout.episodes import step_words
+
+
+@jax.jit
+def _start(actor: Actor, like: Array) -> Any:
+    return actor.start(len(like))
+
+
+# One call for both, and one array for the lanes' numbers, since each argument costs microseconds.
+def _act_on(actor: Actor, carry: Any, obs: Array, numbers: Array) -> tuple[Any, Any]:
+    who, time, *seed = numbers
+    return act(actor, carry, who, obs, time == 0, step_words(key_of(*seed), time))
+
+
+_act = jax.jit(_act_on, donate_argnames="carry")
+
+
+class Simulator:
+    """A vector environment whose copies take games from a queue, as each ends its last."""
+
+    def __init__(self, env: Environment, vector: Any) -> None:
+        self._env, self._vector = env, vector
+
+    def play(
+        self, actor: Actor, individuals: np.ndarray, key: Array, episodes: int
+    ) -> tuple[np.ndarray, int]:
+        """Have each individual play the same episodes. Returns their returns, and all the steps.
+
+        An episode that stops being finite ends there, with a return of −∞.
+        """
+        env, vector, games = self._env, self._vector, len(individuals) * episodes
+        actor, seeds = jax.device_put(jax.device_get(actor)), np.asarray(words(key, episodes, 2))
+        returns, steps, dealt = np.zeros(games + 1), 0, 0
+        numbers = who, time, *_ = np.zeros((4, vector.num_envs), np.uint32)
+        game, ended, carry = np.full(len(who), games), np.ones(len(who), bool), _start(actor, who)
+        while games:
+            if ended.any():
+                # A copy that finds the queue empty plays on, and is not counted.
+                game[ended] = np.minimum(dealt + np.arange(ended.sum()), games)
+                dealt, time[ended] = dealt + int(ended.sum()), 0
+                if game.min() == games:
+                    break
+                who[:], numbers[2:] = (
+                    individuals[game % games // episodes],
+                    seeds[game % episodes].T,
+                )
+                obs, _ = vector.reset(seed=numbers[2].tolist(), options=_only(ended))
+                inputs = env.inputs_of(obs)
+            actions, carry = _act(actor, carry, inputs, numbers)
+            obs, reward, terminated, truncated, _ = vector.step(
+                env.outer_actions(jax.tree.map(np.asarray, actions))
+            )
+            before, inputs = inputs, env.inputs_of(obs)
+            finite = np.isfinite(reward) & (np.isfinite(before) & np.isfinite(inputs)).all(1)
+            returns[game] += np.where(finite, reward, -np.inf)
+            steps, ended = steps + int((game < games).sum()), terminated | truncated | ~finite
+            time += 1
+        return np.float32(returns[:-1]).reshape(-1, episodes), steps
+
+
+def _only(copies: np.ndarray) -> dict[str, Any] | None:
+    return None if copies.all() else {"reset_mask": copies}
+
+
+@contextlib.contextmanager
+def simulator(env: Any) -> Iterator[Simulator]:
+    """Open the vector environment of an environment that is `on_host`."""
+    with contextlib.closing(env.vector()) as vector:
+        yield Simulator(env, vector)
