@@ -1,5 +1,6 @@
 """Find the usual mistakes in an environment, before they become errors deep inside JAX."""
 
+import collections
 import math
 import sys
 import traceback
@@ -41,6 +42,8 @@ def check(env: Environment, episodes: int = 32) -> None:
     episodes = check_number("episodes", episodes, int, 0, 10**6)
     try:
         _check_declarations(env)
+        if env.on_host:
+            return
         _check_traces(env)
         if episodes:
             _play(env, episodes)
@@ -57,6 +60,12 @@ def check(env: Environment, episodes: int = 32) -> None:
         ) from error
     except InputError as error:
         raise InputError(f"{type(env).__name__}: {error}") from None
+
+
+def check_own(env: Environment) -> None:
+    """Trace an environment that is not one of this package, as `check` does."""
+    if not type(env).__module__.startswith("envs_jax."):
+        check(env, episodes=0)
 
 
 def _require(holds: bool, rule: str, found: Any) -> None:
@@ -88,7 +97,7 @@ def _check_declarations(env: Environment) -> None:
     names: Any = env.input_names
     are_names = isinstance(names, tuple | list) and all(isinstance(n, str) and n for n in names)
     _require(are_names and bool(names), "input_names must be a tuple of names, as in ('x',)", names)
-    repeated = [name for name in names if names.count(name) > 1]
+    repeated = [name for name, count in collections.Counter(names).items() if count > 1]
     _require(not repeated, "input_names must all differ", tuple(repeated))
     for part in _parts(env.action_space):
         rule = "action_space must be envs_jax's Discrete or Box, or a Mixed of those"

@@ -45,14 +45,13 @@ class Gymnax(Foreign):
     def reset(self, key: Array) -> tuple[Any, Array]:
         with _lenient():
             obs, state = self.functions.env.reset_env(key, self.params)
-            return jax.tree.map(jnp.asarray, state), self._inputs(obs)
+            return state, self._inputs(obs)
 
     def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
         env = self.functions.env
         with _lenient():
             action = self.spaces.action(action, jnp)
             obs, after, reward, ended, _ = env.step_env(key, state, action, self.params)
-            after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
             ends = (jnp.bool_(x).reshape(()) for x in (ended, env.is_truncated(after, self.params)))
             return after, Step(self._inputs(obs), jnp.float32(reward).reshape(()), *ends)
 
@@ -74,7 +73,11 @@ def make(id: str, /, **settings: Any) -> Gymnax:
     steps = settings.pop("max_steps", int(getattr(params, _TIME_LIMIT)))
     steps = check_number("max_steps", steps, int, 1, LONGEST_EPISODE)
     params = _changed(params, settings).replace(**{_TIME_LIMIT: steps})
-    both = env.observation_space(params), env.action_space(params)
+    try:
+        with _lenient():
+            both = env.observation_space(params), env.action_space(params)
+    except TypeError as error:
+        raise InputError(f"gymnax:{id} fails to state its spaces: {error}") from error
     spaces = Spaces(*map(gymnax_space_to_gym_space, both))
     return Gymnax(f"gymnax:{id}", spaces, (*options.items(),), _Functions(env), steps, params)
 

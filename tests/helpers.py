@@ -90,3 +90,12 @@ def guess_policy(folder, env):
     environment = {"name": "guess", "inputs": list(env.input_names), "actions": 2}
     content = policy_content(learners=learners) | {"environment": environment}
     return load_content(folder, content, env=env)
+
+
+def classes_of(samples):
+    return np.array(["low", "middle", "high"])[np.digitize(np.asarray(samples)[:, 1], [102, 104])]
+
+
+NAMES = "width", "height", "depth"
+SAMPLES = np.random.default_rng(0).uniform(100, 106, (96, 3))
+CLASSES = envs_jax.Classification(SAMPLES, classes_of(SAMPLES), NAMES)

@@ -17,10 +17,13 @@ OPERATIONS = {
 }
 
 
+WITH_CONSTANT = {"offset": lambda b, k: b + k, "scale": lambda b, k: k * b}
+
+
 def lines_of(program, i=()):
-    """Return [(op, target, mode, source)] of a program, or of row i of a table of them."""
-    fields = [np.asarray(field)[i] for field in program.lines[:4]]
-    return np.transpose(fields)[: np.asarray(program.length)[i]].tolist()
+    """Return [(op, target, mode, source, constant)] of a program, or of row i of a table."""
+    fields = [np.asarray(field)[i].tolist() for field in program.lines]
+    return list(zip(*fields, strict=True))[: np.asarray(program.length)[i]]
 
 
 def run(machine, lines, inputs, start=None, noise=None, memory=None):
@@ -32,8 +35,11 @@ def run(machine, lines, inputs, start=None, noise=None, memory=None):
     registers = np.zeros((machine.registers, inputs.shape[1]), np.float32)
     if start is not None:
         registers[:] = start
+    if machine.scaling is not None:
+        gain, bias = np.asarray(machine.scaling).T
+        inputs = gain[:, None] * inputs + bias[:, None]
     with np.errstate(all="ignore"):
-        for op, target, mode, source in lines:
+        for op, target, mode, source, constant in lines:
             name, vector = machine.instructions[op].name, inputs if mode else registers
             if name == "write":
                 memory.write(registers)
@@ -43,9 +49,12 @@ def run(machine, lines, inputs, start=None, noise=None, memory=None):
                     source % machine.cells
                 ]
                 continue
-            value = OPERATIONS[name](registers[target], vector[source % len(vector)])
+            a, b = registers[target], vector[source % len(vector)]
+            value = (
+                OPERATIONS[name](a, b) if name in OPERATIONS else WITH_CONSTANT[name](b, constant)
+            )
             if noise is not None:
-                size = np.maximum(abs(value), name == "cos")
+                size = np.maximum(abs(value), name in ("cos", "offset"))
                 value = np.float32(value + size * noise.uniform(-4e-7, 4e-7, value.shape))
             # XLA flushes subnormal numbers to zero.
             registers[target] = np.nan_to_num(np.where(abs(value) < 2.0**-126, 0, value))

@@ -37,9 +37,10 @@ def body(v):
     unary = [abs, jnp.ceil, jnp.cos, jnp.exp, jnp.expm1, jnp.floor, jnp.log, jnp.log1p, lax.neg,
              lax.logistic, jnp.round, lax.rsqrt, jnp.sign, jnp.sin, jnp.sqrt, jnp.square, jnp.tan,
              jnp.tanh, jnp.flip, jnp.copy, jnp.argmax, jnp.argmin, jnp.max, jnp.min, jnp.isfinite,
-             jnp.arctan, jnp.sinh, jnp.cosh, lax.erf, jnp.prod, jnp.cumsum]
+             jnp.arctan, jnp.sinh, jnp.cosh, lax.erf, jnp.prod, jnp.cumsum, lax.erfc, lax.lgamma,
+             jnp.exp2, jnp.cbrt, jnp.arcsinh, jnp.arccosh, lambda v: jnp.arctanh(v / 99)]
     binary = [jnp.arctan2, jnp.divide, jnp.maximum, jnp.minimum, jnp.power, lax.rem, jnp.subtract,
-              lax.eq, lax.ne, lax.ge, lax.gt, lax.le, lax.lt]
+              lax.eq, lax.ne, lax.ge, lax.gt, lax.le, lax.lt, lax.nextafter]
     bitwise = [lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor, lax.shift_left,
                lax.shift_right_logical, lax.shift_right_arithmetic]
     parts = [f(v) for f in unary] + [f(v, v[::-1]) for f in binary] + [f(i, i % 3) for f in bitwise]

@@ -17,14 +17,15 @@ T = TypeVar("T")
 # Seen to work inside a kernel. Of the others, a sort is an error and a scatter aborts the process.
 _SAFE = frozenset(
     """
-    abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type broadcast_in_dim
-    ceil clamp concatenate cond convert_element_type copy cos cosh cumsum custom_jvp_call
-    custom_vmap_call div dot_general dynamic_slice dynamic_update_slice eq erf erf_inv exp expm1
-    floor gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne neg
-    not or pad pow random_bits random_fold_in random_seed random_split random_unwrap random_wrap
-    reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard rev round
-    rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice
-    split sqrt square squeeze stack stop_gradient sub tan tanh tile transpose unstack while xor
+    abs acos acosh add add_any and argmax argmin asin asinh atan atan2 atanh bitcast_convert_type
+    broadcast_in_dim cbrt ceil clamp concatenate cond convert_element_type copy cos cosh cumsum
+    custom_jvp_call custom_vmap_call div dot_general dynamic_slice dynamic_update_slice eq erf
+    erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le lgamma log
+    log1p logistic lt max min mul ne neg nextafter not or pad pow random_bits random_fold_in
+    random_seed random_split random_unwrap random_wrap reduce_and reduce_max reduce_min reduce_or
+    reduce_prod reduce_sum rem reshape reshard rev round rsqrt scan select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square squeeze stack
+    stop_gradient sub tan tanh tile transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 _LARGE_REDUCTION = 4096

@@ -1,11 +1,21 @@
-"""Champions of the default settings, scored here and in Gymnasium's own CartPole-v1."""
+"""Champions of the default settings, scored here and in Gymnasium itself."""
 
+import tempfile
+from pathlib import Path
 from statistics import fmean
 
 import gymnasium
-from harness import read_options, train
+from harness import SCRATCH, read_options, train
 
 import tpgjax
+
+TASKS = {
+    "cartpole": "CartPole-v1",
+    "acrobot": "Acrobot-v1",
+    "mountain-car": "MountainCar-v0",
+    "mountain-car-continuous": "MountainCarContinuous-v0",
+    "pendulum": "Pendulum-v1",
+}
 
 
 def episode_return(env: gymnasium.Env, agent: tpgjax.Agent, seed: int) -> float:
@@ -19,20 +29,27 @@ def episode_return(env: gymnasium.Env, agent: tpgjax.Agent, seed: int) -> float:
 
 
 quick = read_options(__doc__).quick
-seeds, episodes = (1, 2) if quick else (20, 100)
-summary = train(f"--runs {seeds}" + " --generations 2" * quick)
-env = gymnasium.make("CartPole-v1")
-replayed = []
-for seed in range(seeds):
-    agent = tpgjax.load_policy(summary["out"] / f"seed-{seed}" / "policy.json").agent()
-    replayed.append(fmean(episode_return(env, agent, seed * episodes + i) for i in range(episodes)))
-
-for name, scores in (
-    ("tpgjax", [run["test_mean"] for run in summary["runs"]]),
-    ("Gymnasium", replayed),
-):
-    print(
-        f"{name}: mean {fmean(scores):.2f}, worst {min(scores):.2f}, "
-        f"{scores.count(500)} of {seeds} perfect"
+seeds, episodes = (1, 2) if quick else (10, 100)
+for name, id in list(TASKS.items())[: 1 if quick else None]:
+    summary, env = (
+        train(f"--runs {seeds}" + " --generations 2" * quick, env=name),
+        gymnasium.make(id),
     )
-print(f"training: {summary['train_seconds'] / seeds:.2f} s a run")
+    replayed = []
+    for seed in range(seeds):
+        agent = tpgjax.load_policy(summary["out"] / f"seed-{seed}" / "policy.json").agent()
+        returns = [episode_return(env, agent, seed * episodes + i) for i in range(episodes)]
+        replayed.append(fmean(returns))
+    slowest = max(summary["runs"], key=lambda run: run["env_steps"])
+    cold = (
+        summary
+        if quick
+        else train(f"--seed {slowest['seed']}", Path(tempfile.mkdtemp(dir=SCRATCH)), name)
+    )
+    print(
+        f"{name}: mean {fmean(run['test_mean'] for run in summary['runs']):.1f}; "
+        f"in Gymnasium {fmean(replayed):.1f}, worst {min(replayed):.1f}; "
+        f"training {summary['train_seconds'] / seeds:.1f} s a run; "
+        f"the seed with the most steps, from a cold start, {cold['wall']:.1f} s",
+        flush=True,
+    )

@@ -5,8 +5,9 @@ import pytest
 import tpgjax
 from tests import oracle
 from tests.helpers import stack
-from tpgjax import CANONICAL, STABLE, Machine
+from tpgjax import CANONICAL, CONSTANTS, STABLE, Machine
 from tpgjax.programs.assembly import Assembler
+from tpgjax.programs.program import unit_scaling
 
 SETS = {"stable": STABLE, "canonical": CANONICAL}
 LARGEST = oracle.LARGEST
@@ -58,6 +59,28 @@ def test_random_programs(name, registers, inputs):
     values = np.float32(np.random.default_rng(1).normal(size=(inputs, 32)))
     expected = assert_matches_oracle(machine, random_programs(machine), 300, values)
     assert np.mean(abs(expected) == LARGEST) > 0.02 or name == "stable"
+
+
+@pytest.mark.parametrize("inputs", [4, 300])
+def test_constants_and_scaled_inputs(inputs):
+    rng = np.random.default_rng(5)
+    low = np.float32(rng.normal(size=inputs))
+    high = low + np.float32(rng.uniform(0.1, 9, inputs))
+    machine = Machine((*STABLE, *CONSTANTS), 4, inputs, scaling=unit_scaling(low, high))
+    gain, bias = np.asarray(machine.scaling).T
+    np.testing.assert_allclose(gain * low + bias, -(gain * high + bias), rtol=1e-4)
+    assert ((gain * high + bias > 0.7) & (gain * high + bias < 1.42)).all()
+    values = np.float32(rng.uniform(low, high, (32, inputs))).T
+    assert_matches_oracle(machine, random_programs(machine, 100, (2, 32)), 100, values)
+
+
+def test_inputs_that_nothing_reads_take_no_room():
+    machines = [Machine(STABLE, 4, inputs) for inputs in (100, 60_000)]
+    few, many = (
+        jax.eval_shape(tpgjax.lower, m, assemble(Machine(STABLE, 4, 2), "cos r0 $x"))
+        for m in machines
+    )
+    assert few.slots == many.slots < 100
 
 
 def test_evolved_programs(evolved):
@@ -161,9 +184,10 @@ def test_removing_introns_keeps_exactly_the_lines_that_reach_the_bid():
     shorter = jax.device_get(jax.vmap(lambda p: tpgjax.remove_introns(machine, p))(programs))
     for i in range(300):
         needed, expected = {0}, []
-        for op, target, mode, source in reversed(oracle.lines_of(programs, i)):
+        for line in reversed(oracle.lines_of(programs, i)):
+            op, target, mode, source, _ = line
             if target in needed:
-                expected.insert(0, [op, target, mode, source])
+                expected.insert(0, line)
                 needed -= {target} if STABLE[op].name in {"double", "halve", "cos"} else set()
                 needed |= set() if mode else {source}
         assert oracle.lines_of(shorter, i) == expected

@@ -40,10 +40,11 @@ def spread_of(fitness: Array, counts: Array | None = None) -> tuple[Array, Array
 
 def kinds_of(env: Environment) -> list[str]:
     """Return the kinds of task that an environment belongs to. A later kind's defaults win."""
+    if isinstance(env, Classification):
+        return ["classification"]
     is_kind = {
         "real actions": not isinstance(env.action_space, Discrete),
         "many inputs": len(env.input_names) > _FEW_INPUTS,
-        "classification": isinstance(env, Classification),
         "gymnasium": env.on_host,
     }
     return [kind for kind, holds in is_kind.items() if holds]

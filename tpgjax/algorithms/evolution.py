@@ -26,14 +26,33 @@ class Evolution(Algorithm):
             "max_length": 128,
             "change_action": 0.6,
             "finalists": 1,
+            "constants": False,
             "scale_inputs": False,
         }
     }
     task_defaults: ClassVar = {
-        "classification": {"generations": 300, "episodes": 512, "constants": True},
+        "real actions": {"scale_inputs": False},
+        "many inputs": {
+            "generations": 400,
+            "episodes": 6,
+            "constants": False,
+            "max_team_size": 16,
+            "mutate_learner": 0.6,
+            "change_action": 0.3,
+        },
+        "classification": {
+            "generations": 300,
+            "episodes": 512,
+            "validation_episodes": 4096,
+            "max_team_size": 24,
+            "mutate_learner": 0.1,
+            "change_action": 0.3,
+            "atomic_action": 0.8,
+        },
         "gymnasium": {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32},
     }
 
+    generations: int = Algorithm.with_default("generations", 120)
     roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
     episodes: int = setting(32, "Episodes that a root plays for a score.", 1, 10**5, static=True)
     skip: int = setting(2, "Generations for which a survivor keeps its score.", 0, 10**7)
@@ -49,7 +68,7 @@ class Evolution(Algorithm):
     instructions: str | tuple[Instruction, ...] = setting(
         "stable", "The instruction set.", choices=INSTRUCTION_SETS
     )
-    constants: bool = setting(False, "Add two instructions with evolved constants.")
+    constants: bool = setting(True, "Add two instructions with evolved constants.")
     scale_inputs: bool = setting(True, "Programs see each bounded input scaled to about ±1.")
     registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
     min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)

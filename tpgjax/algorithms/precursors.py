@@ -50,6 +50,7 @@ class LinearGP(Solitary, TPGActionPrograms):
 
     name = "lgp"
 
+    max_length: int = TPG.with_default("max_length", 128)
     change_action: float = fixed(0.0)
 
     @property

@@ -5,21 +5,29 @@ from typing import Annotated
 
 from typer import Argument
 
+import envs_jax
 from envs_jax import ENVIRONMENTS
 from envs_jax.settings import look_up
 from tpgjax.algorithms import ALGORITHMS
-from tpgjax.report.settings import settings_table
+from tpgjax.report.settings import settings_table, task_defaults_table
 
 
 def command(
     name: Annotated[str | None, Argument(help="An environment or an algorithm.")] = None,
 ) -> None:
     """List the environments and algorithms, or the settings of one."""
+    if name is not None and ":" in name:
+        for key, value in envs_jax.make(name).values().items():
+            print(f"env.{key} = {value}")
+        return
     if name is not None:
         print(settings_table(look_up("name", name, {**ENVIRONMENTS, **ALGORITHMS})))
+        if name in ALGORITHMS and ALGORITHMS[name].task_defaults:
+            print(f"\n{task_defaults_table(ALGORITHMS[name])}")
         return
     for title, registry in ("Environments", ENVIRONMENTS), ("Algorithms", ALGORITHMS):
         print(title)
         for name, entry in registry.items():
-            print(f"  {name:<21}{inspect.cleandoc(entry.__doc__ or '').splitlines()[0]}")
-    print("\n`tpgjax list NAME` shows the settings of one.")
+            print(f"  {name:<25}{inspect.cleandoc(entry.__doc__ or '').splitlines()[0]}")
+    print("\nAn environment may also be gymnax:ID, gymnasium:ID or package.module:Class.")
+    print("`tpgjax list NAME` shows the settings of one.")

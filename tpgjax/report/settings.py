@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from envs_jax import Environment
 from envs_jax.settings import Configurable
+from tpgjax.algorithms import Algorithm
 from tpgjax.report.text import table
 
 
@@ -25,4 +26,13 @@ def settings_table(owner: type[Configurable], only: Container[str] | None = None
             f"{value:.6g}" if isinstance(value, float) else str(value).lower() for value in values
         ]
         rows.append([prefix + name, *cells, declared.range, declared.help])
+    return table(rows)
+
+
+def task_defaults_table(owner: type[Algorithm]) -> str:
+    """Return the defaults that differ for each kind of task."""
+    rows = [["Kind of task", "Other defaults"]]
+    for kind, defaults in owner.task_defaults.items():
+        pairs = [f"{k} = {str(v).lower()}" for k, v in defaults.items() if k in owner.settings()]
+        rows.append([kind, ", ".join(pairs)])
     return table(rows)

@@ -180,8 +180,13 @@ class Batch:
 
     def _stack(self, *leaves: Any) -> np.ndarray:
         array = np.stack(leaves)[self._runs]
-        is_wide = array.dtype.itemsize == 8
-        return array.astype(f"{array.dtype.kind}4") if is_wide else array
+        # Python's numbers would yield to float32, but in an array they would not.
+        is_wide = array.dtype.itemsize == 8 and type(leaves[0]) in (int, float)
+        return (
+            array.astype(f"{array.dtype.kind}4")
+            if is_wide
+            else array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+        )
 
     def _split(self, tables: Any) -> list[Any]:
         leaves, structure = jax.tree.flatten(jax.device_get(tables))

@@ -10,6 +10,7 @@ import tomli_w
 
 import envs_jax
 from envs_jax import Environment, InputError
+from envs_jax.checks import check_own
 from envs_jax.imports import imported
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
@@ -42,6 +43,7 @@ class Config:
             )
         physics = {key[4:]: value for key, value in given.items() if key.startswith("env.")}
         env = envs_jax.make(given["environment"], **physics)
+        check_own(env)
         env_keys = [f"env.{name}" for name in env.values() | physics]
         algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
         if "grid" in given:
@@ -54,8 +56,6 @@ class Config:
         choices = {name for name in settings if algorithm.settings()[name].choices}
         names = {name: given[name] for name in choices if ":" in str(given[name])}
         settings |= {key: imported(name) for key, name in names.items()}
-        if ":" in given["environment"] and not env.on_host:
-            envs_jax.check(env, episodes=0)
         if "base" in given:
             if algorithm is not TPGReinforce:
                 raise InputError(

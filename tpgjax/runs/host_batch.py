@@ -60,4 +60,6 @@ class HostBatch(Batch):
         ((actor, teams, size, key),) = self._split(lineups)
         key = jax.device_put(key, jax.local_devices()[0])
         returns, steps = self._simulator.play(actor, teams[:size], key, episodes)
-        return np.pad(returns, [(0, len(teams) - size), (0, 0)])[None], np.array([steps], np.float32)
+        return np.pad(returns, [(0, len(teams) - size), (0, 0)])[None], np.array(
+            [steps], np.float32
+        )

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from envs_jax import InputError
+from envs_jax.checks import check_own
 from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.chance import LARGEST_SEED
@@ -64,6 +65,8 @@ def train_many(
     if len(algos) != len(seeds):
         raise InputError(f"{len(algos)} algorithms need as many seeds, not {len(seeds)}")
     seeds = [check_number("seed", seed, int, 0, LARGEST_SEED) for seed in seeds]
+    for env in {jax.tree.structure(algo.env): algo.env for algo in algos}.values():
+        check_own(env)
     runs = list(map(Run, range(len(algos)), algos, seeds))
     report = callback or (lambda *_: None)
     if checkpoints is None:

@@ -1,0 +1,93 @@
+"""Other libraries' environments: time in Gymnasium, unread inputs, and MinAtar's Breakout."""
+
+import time
+from statistics import fmean, median
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from harness import pin, read_options, train
+
+import envs_jax
+import tpgjax
+from tpgjax.kernel import as_kernel
+
+options = read_options(__doc__, "gymnasium", "inputs", "breakout")
+if options.case == "inputs":
+    pin(1)
+KEY = jax.random.key(0)
+
+
+def gymnasium_share() -> None:
+    step, inside, steps = gymnasium.vector.SyncVectorEnv.step, 0.0, 0
+
+    def timed_step(self: gymnasium.vector.SyncVectorEnv, actions: np.ndarray) -> object:
+        nonlocal inside, steps
+        start = time.perf_counter()
+        result = step(self, actions)
+        inside, steps = inside + time.perf_counter() - start, steps + self.num_envs
+        return result
+
+    gymnasium.vector.SyncVectorEnv.step = timed_step
+    algo = tpgjax.TPG(envs_jax.make("gymnasium:CartPole-v1"))
+    start = time.perf_counter()
+    result = tpgjax.train(algo.replace(generations=1, finalists=1) if options.quick else algo)
+    wall, spent, made = time.perf_counter() - start, inside, steps
+    score = tpgjax.evaluate(result.policy, algo.env, KEY, 64 if options.quick else 1000).mean()
+    print(
+        f"{spent:.1f} s inside Gymnasium's step: {spent / result.train_seconds:.0%} of training, "
+        f"and {spent / wall:.0%} with compilation; {made / 1e6:.1f} M steps, of which "
+        f"{result.history.env_steps.sum() / 1e6:.1f} M in generations' games; test mean {score:.1f}"
+    )
+
+
+def unread_inputs() -> None:
+    """Time the same graph, which reads four inputs, on machines with more and more."""
+    policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole"), scale_inputs=False), 20).policy
+    program, lanes, repeats = policy.graph.learners.program, 32, 100_000
+
+    @jax.jit
+    def decide(actor: object, obs: jax.Array) -> jax.Array:
+        def again(i: jax.Array, both: tuple) -> tuple:
+            active = jnp.arange(lanes) != i % 64
+            action, carry = actor.act(policy.root, both[1], jnp.uint32(active), obs, active)
+            return both[0] + action, carry
+
+        start = jnp.zeros(lanes, jnp.int32), actor.start(lanes)
+        return as_kernel(lambda: jax.lax.fori_loop(0, repeats, again, start)[0])
+
+    for inputs in 4, 40, 400, 4000, 40_000:
+        assert int(program.lines.source.max()) < 4
+        actor = policy._replace(machine=policy.machine.replace(inputs=inputs)).actor()
+        obs = jnp.zeros((inputs, lanes)).at[:4].set(0.1 * jax.random.normal(KEY, (4, lanes)))
+        seconds = []
+        for _ in range(6):
+            start = time.perf_counter()
+            decide(actor, obs).block_until_ready()
+            seconds.append(time.perf_counter() - start)
+        print(f"{inputs} inputs: {median(seconds[1:]) / repeats / lanes * 1e9:.1f} ns a decision")
+
+
+def breakout() -> None:
+    env = envs_jax.make("gymnax:Breakout-MinAtar")
+
+    def random_return(key: jax.Array) -> jax.Array:
+        def advance(carry: tuple, key: jax.Array) -> tuple:
+            (state, alive), (choice, chance) = carry, jax.random.split(key)
+            state, step = env.step(chance, state, jax.random.randint(choice, (), 0, 3))
+            return (state, alive & ~step.terminated), step.reward * alive
+
+        keys = jax.random.split(key, env.max_steps + 1)
+        return jax.lax.scan(advance, (env.reset(keys[0])[0], True), keys[1:])[1].sum()
+
+    baseline = float(jax.jit(jax.vmap(random_return))(jax.random.split(KEY, 10_000)).mean())
+    summary = train("--runs 10", env=env.name)
+    scores = [run["test_mean"] for run in summary["runs"]]
+    print(
+        f"mean {fmean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f}), random {baseline:.3f}: "
+        f"{fmean(scores) / baseline:.1f} times; {summary['train_seconds'] / 10:.0f} s a run"
+    )
+
+
+{"gymnasium": gymnasium_share, "inputs": unread_inputs, "breakout": breakout}[options.case]()

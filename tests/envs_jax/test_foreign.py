@@ -1,0 +1,113 @@
+"""Gymnasium's spaces and gymnax's environments, against those libraries themselves."""
+
+import gymnasium
+import gymnax
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import envs_jax
+from envs_jax import Box, Discrete, InputError, Mixed
+from envs_jax.foreign import Spaces
+
+NESTED = spaces.Dict(
+    gear=spaces.Discrete(3, start=-1),
+    rest=spaces.Tuple(
+        [
+            spaces.Box(np.array([[0.1, -5]]), np.array([[0.3, 7]]), dtype=float),
+            spaces.MultiDiscrete([2, 4], start=[5, 0]),
+            spaces.MultiBinary(2),
+        ]
+    ),
+)
+
+
+def test_observations_are_flattened_as_gymnasium_does_it():
+    both, batched = Spaces(NESTED, NESTED), gymnasium.vector.utils.batch_space(NESTED, 9)
+    batched.seed(0)
+    batch = batched.sample()
+    singles = list(gymnasium.vector.utils.iterate(batched, batch))
+    expected = np.float32([spaces.flatten(NESTED, each) for each in singles])
+    np.testing.assert_array_equal(both.inputs(batch), expected)
+    np.testing.assert_array_equal(both.inputs(singles[3]), expected[3])
+    assert both.input_names[:4] == ("gear_is_-1", "gear_is_0", "gear_is_1", "rest_0_0_0")
+    assert both.observation_space.high == tuple(spaces.flatten_space(NESTED).high)
+    assert len(set(both.input_names)) == expected.shape[1]
+
+
+def test_the_extreme_actions_are_those_of_the_space():
+    both = Spaces(NESTED, NESTED)
+    choices = Discrete(2), Discrete(4), Discrete(2), Discrete(2)
+    assert both.action_space == Mixed((Discrete(3), Box((0.1, -5), (0.3, 7)), *choices))
+    lowest = both.action((np.int32(0), np.float32([0.1, -5]), *np.int32([0, 0, 0, 0])))
+    highest = both.action((np.int32(2), np.float32([0.3, 7]), *np.int32([1, 3, 1, 1])))
+    assert lowest in NESTED
+    assert highest in NESTED
+    assert (lowest["gear"], highest["gear"], *highest["rest"][1]) == (-1, 1, 6, 3)
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "message"),
+    [
+        (spaces.Text(5), spaces.Discrete(2), "observation of the space Text"),
+        (
+            spaces.Discrete(2),
+            spaces.Tuple([spaces.Sequence(NESTED)]),
+            "action of the space Sequence",
+        ),
+        (spaces.Discrete(2), spaces.Box(0, np.inf), "finite, real bounds, unlike Box"),
+        (spaces.Discrete(2), spaces.Box(0, 9, dtype=int), "finite, real bounds"),
+        (spaces.Discrete(10**12), spaces.Discrete(2), "number of inputs"),
+    ],
+)
+def test_other_spaces_are_refused_by_name(observations, actions, message):
+    with pytest.raises(InputError, match=message):
+        Spaces(observations, actions)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("gymnasium:CartPol-v1", {}, "Did you mean: `CartPole`"),
+        ("gymnasium:Pendulum-v1", {"gg": 3}, "did you mean 'g'"),
+        ("gymnasium:Blackjack-v1", {}, "no time limit"),
+        ("gymnax:Breakout", {}, "did you mean 'Breakout-MinAtar'"),
+        ("gymnax:CartPole-v1", {"gravty": 3}, "did you mean 'gravity'"),
+        ("gymnax:CartPole-v1", {"gravity": "moon"}, "gravity must be a number"),
+        ("tests.helpers:Gues", {}, "cannot import .* no attribute 'Gues'"),
+        ("tests.helpers:STORED", {}, "must be a subclass"),
+    ],
+)
+def test_mistakes_in_a_name_or_a_setting(name, settings, message):
+    with pytest.raises(InputError, match=message):
+        envs_jax.make(name, **settings)
+
+
+@jax.numpy_dtype_promotion("standard")
+@jax.numpy_rank_promotion("allow")
+def test_minatar_plays_as_in_gymnax_but_does_not_reset():
+    env, (theirs, params) = (
+        envs_jax.make("gymnax:Breakout-MinAtar"),
+        gymnax.make("Breakout-MinAtar"),
+    )
+    key, advance = jax.random.key(0), jax.jit(env.step)
+    state, obs = jax.jit(env.reset)(key)
+    assert np.asarray(obs)[env.input_names.index("x9_4_0")] == 1  # the paddle
+    for action in np.random.default_rng(0).integers(3, size=200, dtype=np.int32):
+        _, _, reward, terminated, _, info = theirs.step(key, state, action, params)
+        state, step = advance(key, state, action)
+        np.testing.assert_array_equal(step.obs, env.inputs_of(info["final_observation"]))
+        assert (step.reward, step.terminated) == (reward, terminated)
+        if terminated:
+            break
+    assert terminated
+
+
+def test_gymnax_parameters_are_traced_and_its_sizes_are_not():
+    env = envs_jax.make("gymnax:Pendulum-v1", g=3, max_steps=7)
+    envs_jax.check(env, episodes=0)
+    assert (env.params.g, env.params.max_steps_in_episode, env.max_steps) == (3, 7, 7)
+    assert jax.vmap(lambda g: env.replace(g=g).params.g)(np.float32([1, 2])).tolist() == [1, 2]
+    assert jax.tree.structure(env) == jax.tree.structure(envs_jax.make(env.name, **env.values()))
+    assert len(envs_jax.make("gymnax:Catch-bsuite", rows=4).input_names) == 20
