@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 from pathlib import Path
@@ -13,6 +14,36 @@ import tpgjax
 
 STORED = Path(__file__).parent / "runs" / "stored"
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about the CPU's code")
+
+# Many tests train these, some at full length, so `train` optimises them. Rates, physics, seeds and
+# generations may differ at no cost.
+COMMON = [
+    tpgjax.TPG(envs_jax.make("cartpole")),
+    tpgjax.TPGActionPrograms(envs_jax.make("cartpole-continuous")),
+    tpgjax.FeatureDiscovery(envs_jax.make("knight-joust")),
+    tpgjax.Sarsa.preset("paper", envs_jax.make("knight-joust")),
+]
+UNOPTIMISED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # for a new process
+
+
+def is_common(algo):
+    return jax.tree.structure(algo) in map(jax.tree.structure, COMMON)
+
+
+@contextlib.contextmanager
+def optimised(wanted=True):
+    """Choose whether what is first compiled here gets optimised machine code on a CPU.
+
+    That doubles the time to compile, runs ten times as fast, and rounds differently: the two
+    sides of a bit-for-bit comparison must choose alike. XLA's own passes run either way.
+    """
+    flag = "jax_disable_most_optimizations"
+    before = jax.config.read(flag)
+    jax.config.update(flag, not wanted and jax.default_backend() == "cpu")
+    try:
+        yield
+    finally:
+        jax.config.update(flag, before)
 
 
 def assert_rate(events, chance):
@@ -34,11 +65,6 @@ def assert_same(*trees):
         return jax.random.key_data(leaf) if is_key else leaf
 
     chex.assert_trees_all_equal(*(jax.tree.map(plain, tree) for tree in trees))
-
-
-def hasty(function):
-    """Like `jax.jit`, for code that takes far longer to optimise than to run."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def stack(rows):

@@ -13,7 +13,7 @@ import psutil
 
 import envs_jax
 import tpgjax
-from tests.helpers import cpu_only
+from tests.helpers import UNOPTIMISED, cpu_only
 
 COMMAND = [Path(sys.executable).with_name("tpgjax"), "train", "cartpole", "--generations", "6"]
 RUN = """
@@ -80,7 +80,7 @@ def test_in_lock_step_or_without_kernels_on_three_devices(python):
 
     def run(schedule, setup=""):
         code = RUN.format(schedule=schedule, setup=setup)
-        return json.loads(python(code, JAX_NUM_CPU_DEVICES="3"))
+        return json.loads(python(code, JAX_NUM_CPU_DEVICES="3", **UNOPTIMISED))
 
     expected = run("row-by-row", "tpgjax.kernel._SAFE = set()")
     assert expected[1:] == [0, 1, True]
@@ -98,7 +98,7 @@ def test_sarsa_agents_are_dealt_out_to_devices(python):
     """
     algo = tpgjax.FeatureDiscovery(envs_jax.make("keepaway"), agents=131, episodes=5)
     expected = tpgjax.train(algo, 2).history.mean.tolist()
-    assert python(code, JAX_NUM_CPU_DEVICES="2") == f"{expected}\n"
+    assert python(code, JAX_NUM_CPU_DEVICES="2", **UNOPTIMISED) == f"{expected}\n"
 
 
 def test_64_bit_mode_trains(python):
@@ -108,7 +108,7 @@ def test_64_bit_mode_trains(python):
         policy = tpgjax.train(tpgjax.TPG(env), 10).policy
         print(tpgjax.evaluate(policy, env, jax.random.key(0)).mean())
     """
-    assert float(python(code, JAX_ENABLE_X64="1")) > 400
+    assert float(python(code, JAX_ENABLE_X64="1", **UNOPTIMISED)) > 400
 
 
 def test_importing_changes_nothing(python):

@@ -10,12 +10,16 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import STORED, assert_same, cpu_only
+from tests.helpers import STORED, assert_same, cpu_only, is_common, optimised
 from tpgjax.runs.batch import Batch, _step
 
 KEY = jax.random.key(0)
 KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
 KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1}
+
+
+def step_of(kind):
+    return [getattr(kind, name, None) for name in ("step", "ask", "play", "tell")]
 
 
 @pytest.fixture(scope="module", params=tpgjax.ALGORITHMS)
@@ -26,7 +30,9 @@ def algo(request, cartpole):
     if request.param == "tpg-reinforce":
         base = tpgjax.load_policy(STORED / "policy-1.json")
         return tpgjax.TPGReinforce(env, base, rounds=3, restarts=3, updates=2)
-    return tpgjax.ALGORITHMS[request.param](env)
+    algo = tpgjax.ALGORITHMS[request.param](env)
+    # The common shapes cover the play-off, which takes long to compile.
+    return algo if is_common(algo) else algo.replace(roots=40, finalists=1)
 
 
 @pytest.fixture(scope="module")
@@ -53,18 +59,18 @@ def test_the_lock_step_schedule_lowers_for_cuda(algo, monkeypatch):
 
 @cpu_only
 def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result):
-    if algo.name in ("tpg-action-programs", "sarsa-tabular"):
-        pytest.skip("It has the step of its parent class.")
+    own = step_of(type(algo))
+    first = next(kind for kind in tpgjax.ALGORITHMS.values() if step_of(kind) == own)
+    if first is not type(algo):
+        pytest.skip(f"It has the step of {first.name}.")
 
     def run(key, gravity):
         varied = algo.replace(env=algo.env.replace(gravity=gravity))
         return jax.lax.scan(lambda state, _: varied.step(state), varied.init(key), length=3)
 
     keys = jnp.stack([jax.random.key(1), KEY, KEY])
-    compiled = (
-        jax.jit(jax.vmap(run)).lower(keys, gravities := jnp.array([9.8, 9.8, 30.0])).compile()
-    )
-    runs = compiled(keys, gravities)
+    with optimised(is_common(algo)):
+        runs = jax.jit(jax.vmap(run))(keys, jnp.array([9.8, 9.8, 30.0]))
     states, history = jax.tree.map(lambda leaf: leaf[1], runs)
     assert_same((states, history[:4]), (result.state, result.history[:4]))
     assert len(set(runs[1].env_steps[:, -1].tolist())) == 3

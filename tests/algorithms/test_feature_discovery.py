@@ -5,7 +5,7 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import assert_same, hasty
+from tests.helpers import assert_same
 from tpgjax.algorithms.feature_discovery import Trained
 
 KEY = jax.random.key(0)
@@ -21,7 +21,7 @@ def any_rule(groups, best, share):
     return [jnp.select(chosen, list(map(jnp.float32, each))) for each in zip(*results, strict=True)]
 
 
-_ask = hasty(tpgjax.FeatureDiscovery.ask)
+_ask = jax.jit(tpgjax.FeatureDiscovery.ask)
 
 
 def ask(state, optimism=0.0):
@@ -100,7 +100,7 @@ def test_a_child_with_zero_new_weights_acts_as_its_parent(result):
 
 
 def test_an_overflow_changes_nothing_and_growing_changes_no_result(result):
-    @hasty
+    @jax.jit
     def overflow_and_grow(state):
         (features, weights), pool = state.best, len(state.agents.weights)
         best = features.resized(8), weights[: len(weights) // 2]
@@ -120,7 +120,7 @@ def test_own_measures_and_featurizers_are_drawn():
         return features.tiling(gap, [1, 0], 0.5), features.count == 0
 
     algo = ALGO.replace(featurizers={gap: 1, centred: 1})
-    brood = hasty(lambda: algo.ask(algo.init(KEY)))()
+    brood = jax.jit(lambda: algo.ask(algo.init(KEY)))()
     texts = [text for (text,), _ in members(brood.agents)]
     assert all(text.startswith("Gap(") for text in texts)
     assert 30 < texts.count("Gap(opponent-player)[0.5]") < 70

@@ -14,7 +14,7 @@ from envs_jax.chance import uniforms
 from envs_jax.keepaway import KeepawayState
 from envs_jax.knight_joust import JoustState
 from envs_jax.mini_soccer import SoccerState
-from tests.helpers import assert_rate, assert_uniform, hasty
+from tests.helpers import assert_rate, assert_uniform
 
 COUNT = 4000
 KEYS = jax.random.split(jax.random.key(0), COUNT)
@@ -124,7 +124,7 @@ def test_steps_follow_the_rules(name, rules, states, limit, rewards):
     obs, state = states(rng, time)
     actions = rng.integers(env.action_space.n, size=COUNT, dtype=np.int32)
     play = jax.vmap(lambda key, *rest: (*env.step(key, *rest), uniforms(key, 5)))
-    after, step, draws = jax.device_get(hasty(play)(KEYS, state, actions))
+    after, step, draws = jax.device_get(jax.jit(play)(KEYS, state, actions))
     expected = map(rules, np.float64(obs), actions, np.float64(draws).T)
     seen, reward, terminated = zip(*expected, strict=True)
     np.testing.assert_allclose(step.obs, seen, atol=2e-4)
@@ -186,7 +186,7 @@ def test_tpg_trains_on_a_domain():
         return jax.lax.scan(lambda state, _: algo.step(state), algo.init(key), length=10)[1]
 
     # A random policy scores 117.
-    assert hasty(run)(jax.random.key(0)).median[-1] > 200
+    assert jax.jit(run)(jax.random.key(0)).median[-1] > 200
 
 
 @pytest.mark.parametrize(

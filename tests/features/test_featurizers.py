@@ -4,7 +4,7 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import assert_rate, assert_uniform, hasty
+from tests.helpers import assert_rate, assert_uniform
 from tpgjax.features.featurizers import read_odds
 from tpgjax.features.notation import assemble, leaves, parse
 
@@ -16,7 +16,7 @@ KEYS = jax.random.split(jax.random.key(0), 4000)
 FLAG = "Flag(player-has-ball)"
 
 
-@hasty
+@jax.jit
 def mutate(features, weights, most_tiles):
     odds = [(tpgjax.FEATURIZERS[name], weight) for name, weight in zip(RATES, weights, strict=True)]
     return jax.lax.map(lambda key: tpgjax.mutate_features(key, features, odds, most_tiles), KEYS)
