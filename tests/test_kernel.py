@@ -1,4 +1,4 @@
-"""A broken guard aborts the process, so each case runs in its own."""
+"""A broken guard aborts the process, so the cases run in another one."""
 
 import pytest
 
@@ -63,15 +63,7 @@ REFUSED = {
     "scatter": "check(lambda x: repeat(lambda v: v.at[jnp.int32(v) % 6].add(1), x))",
     "sort": "check(lambda x: repeat(lambda v: jnp.sort(-v), x))",
 }
-
-
-@pytest.mark.parametrize("name", CASES | REFUSED)
-def test_results_are_right_with_or_without_a_kernel(python, name):
-    assert python(PRELUDE + (CASES | REFUSED)[name]) == f"{name in CASES}\n"
-
-
-def test_vmap_runs_one_kernel_after_another(python):
-    case = """
+VMAP = """
 def count(x):
     return repeat(lambda v: lax.dynamic_update_slice(v, v[:1] * 2, [jnp.int32(v[1]) % 5 + 1]), x)
 mapped, xs = jax.jit(jax.vmap(lambda x: as_kernel(lambda: count(x)))), jnp.stack([x, x + 2])
@@ -79,4 +71,23 @@ np.testing.assert_array_equal(mapped(xs), [count(x), count(x + 2)])
 compiled = mapped.lower(xs).compile().as_text()
 print('inlineable="false"' in compiled, " scatter(" in compiled)
 """
-    assert python(PRELUDE + case) == "True False\n"
+
+
+@pytest.fixture(scope="module")
+def output(python):
+    """What a case prints. All share a process; if that fails, each gets its own to show which."""
+    cases = CASES | REFUSED | {"vmap": VMAP}
+    try:
+        lines = python(PRELUDE + "\n".join(cases.values())).splitlines()
+    except AssertionError:
+        return lambda name: python(PRELUDE + cases[name]).strip()
+    return dict(zip(cases, lines, strict=True)).get
+
+
+@pytest.mark.parametrize("name", CASES | REFUSED)
+def test_results_are_right_with_or_without_a_kernel(output, name):
+    assert output(name) == str(name in CASES)
+
+
+def test_vmap_runs_one_kernel_after_another(output):
+    assert output("vmap") == "True False"
