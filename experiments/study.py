@@ -44,6 +44,7 @@ class Study:
 
     def test(self, name: str, results: list[tpgjax.Result], episodes: int = 1000) -> np.ndarray:
         """Print a summary, and return the scores [runs, episodes] on the same unseen episodes."""
+        episodes = min(episodes, 32) if self.quick else episodes
         scores = np.array(
             [tpgjax.evaluate(r.policy, r.policy.env, test_key(), episodes) for r in results], float
         )

@@ -1,14 +1,20 @@
 """Each script runs in its quick mode."""
 
+import contextlib
+import importlib
+import io
+import json
+import os
 import runpy
 import shutil
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 import tpgjax
+from tpgjax.cli import main
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
@@ -18,10 +24,10 @@ def run(monkeypatch, capsys):
     """Run a script in this process, where it shares compiled code with the other tests."""
 
     def run(script, *arguments):
-        monkeypatch.syspath_prepend(EXPERIMENTS)
+        monkeypatch.syspath_prepend((EXPERIMENTS / script).parent)
         monkeypatch.setattr(sys, "argv", [script, "--quick", *map(str, arguments)])
         monkeypatch.setattr(tpgjax, "use_all_cores", lambda: None)
-        runpy.run_path(str(EXPERIMENTS / f"{script}.py"))
+        runpy.run_path(str(EXPERIMENTS / f"{script}.py"), run_name="__main__")
         return capsys.readouterr().out
 
     return run
@@ -64,6 +70,17 @@ def test_the_feature_paper(run, name, tmp_path):
         ("gpu", "M/s"),
     ],
 )
-def test_benchmarks(name, output):
-    command = [sys.executable, EXPERIMENTS / "benchmarks" / f"{name}.py", "--quick"]
-    assert output in subprocess.check_output(command, text=True)
+def test_benchmarks(run, name, output, tmp_path, monkeypatch):
+    def train(arguments, env="cartpole"):
+        out = Path(tempfile.mkdtemp(dir=tmp_path))
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert main.run(["train", env, "--out", str(out), *arguments.split()]) == 0
+        return json.loads((out / "summary.json").read_text()) | {"megabytes": 0, "out": out}
+
+    monkeypatch.syspath_prepend(EXPERIMENTS / "benchmarks")
+    monkeypatch.setattr(sys, "argv", [name, "--quick"])
+    harness = importlib.import_module("harness")
+    monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None)
+    if name != "scaling":  # That one starts the real command through the harness.
+        monkeypatch.setattr(harness, "train", train)
+    assert output in run(f"benchmarks/{name}")
