@@ -158,7 +158,7 @@ def test_roots_that_are_alike_play_once_and_get_their_true_scores(algo):
     assert ask(algo, tell(algo, state, results)[0]).key != candidates.key
 
 
-@pytest.mark.parametrize(("learners", "teams"), [(60, 300), (1000, 52)])
+@pytest.mark.parametrize(("learners", "teams"), [(120, 300), (1000, 52)])
 def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learners, teams):
     roomy = init(algo, KEY)
     tight = roomy._replace(

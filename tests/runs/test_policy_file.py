@@ -37,9 +37,8 @@ def test_own_environments_and_instructions_are_passed_in(tmp_path):
         input_names = ("sign", 'r0 "é"\n$')
 
     scale = tpgjax.Instruction("scale", lambda a, b, k: k * b, "{k}*{b}", "k * b", "bk")
-    algo = tpgjax.TPG(
-        Odd(), instructions=(*tpgjax.STABLE, scale), roots=20, episodes=4, min_length=30
-    )
+    sizes = {"roots": 20, "episodes": 4, "min_length": 30, "finalists": 1}
+    algo = tpgjax.TPG(Odd(), instructions=(*tpgjax.STABLE, scale), **sizes)
     policy, path = tpgjax.train(algo, 3).policy, tmp_path / "policy.json"
     tpgjax.save_policy(policy, path)
     assert "scale(" in path.read_text()
