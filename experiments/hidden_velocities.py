@@ -29,5 +29,7 @@ variants = {
     "plain TPG": {},
 }
 for name, settings in list(variants.items())[: 1 if study.quick else None]:
-    algo = tpgjax.TPG(BlindCartPole(), generations=150, **settings)
+    algo = tpgjax.TPG(
+        BlindCartPole(), generations=150, constants=False, scale_inputs=False, **settings
+    )
     study.test(name, [study.train(algo, seed) for seed in study.seeds(10)])

@@ -8,7 +8,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tpgjax.cli.main import run
-from tpgjax.report.settings import settings_table
+from tpgjax.report.settings import settings_table, task_defaults_table
 from tpgjax.runs.config import Config, read_config
 
 ROOT = Path(__file__).parents[1]
@@ -44,7 +44,9 @@ def test_settings_are_documented(name):
     shared = {"cartpole-continuous": envs_jax.CartPole}
     shared |= {"mountain-car-continuous": envs_jax.MountainCar}
     shared |= {each: tpgjax.TPG for each in tpgjax.ALGORITHMS if each.startswith("tpg-")}
+    shared |= dict.fromkeys(["sbb", "lgp", "bid-gp"], tpgjax.TPG)
     shared |= dict.fromkeys(["sarsa", "sarsa-tabular"], tpgjax.FeatureDiscovery)
     known = shared[name].settings() if name in shared else {}
     own = [key for key, declared in owner.settings().items() if known.get(key) != declared]
     assert not own or settings_table(owner, own) in manual
+    assert name != "tpg" or task_defaults_table(owner) in manual

@@ -46,6 +46,10 @@ def test_the_thesis(run, name, tmp_path):
     assert (tmp_path / f"{name.replace('_', '-')}.png").stat().st_size > 5000
 
 
+def test_classification(run):
+    assert "| iris |" in run("classification")
+
+
 def test_hidden_velocities(run, tmp_path):
     assert "memory: mean" in run("hidden_velocities", "--out", tmp_path)
 
@@ -75,7 +79,11 @@ def test_benchmarks(run, name, output, tmp_path, monkeypatch):
         out = Path(tempfile.mkdtemp(dir=tmp_path))
         with contextlib.redirect_stdout(io.StringIO()):
             assert main.run(["train", env, "--out", str(out), *arguments.split()]) == 0
-        return json.loads((out / "summary.json").read_text()) | {"megabytes": 0, "out": out}
+        return json.loads((out / "summary.json").read_text()) | {
+            "megabytes": 0,
+            "wall": 0,
+            "out": out,
+        }
 
     monkeypatch.syspath_prepend(EXPERIMENTS / "benchmarks")
     monkeypatch.setattr(sys, "argv", [name, "--quick"])

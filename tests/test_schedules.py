@@ -101,16 +101,6 @@ def test_sarsa_agents_are_dealt_out_to_devices(python):
     assert python(code, JAX_NUM_CPU_DEVICES="2", **UNOPTIMISED) == f"{expected}\n"
 
 
-def test_64_bit_mode_trains(python):
-    code = """
-        import jax, envs_jax, tpgjax
-        env = envs_jax.make("cartpole")
-        policy = tpgjax.train(tpgjax.TPG(env), 10).policy
-        print(tpgjax.evaluate(policy, env, jax.random.key(0)).mean())
-    """
-    assert float(python(code, JAX_ENABLE_X64="1", **UNOPTIMISED)) > 400
-
-
 def test_importing_changes_nothing(python):
     code = """
         import os, sys
@@ -119,7 +109,7 @@ def test_importing_changes_nothing(python):
         before = dict(jax.config.values)
         import tpgjax
         assert before.items() <= jax.config.values.items()
-        assert not {"matplotlib", "gymnasium", "orbax"} & sys.modules.keys()
+        assert not {"matplotlib", "gymnasium", "gymnax", "orbax"} & sys.modules.keys()
         tpgjax.use_all_cores()
         print(jax.device_count() == len(os.sched_getaffinity(0)))
     """

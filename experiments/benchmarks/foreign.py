@@ -85,8 +85,9 @@ def breakout() -> None:
     summary = train("--runs 10", env=env.name)
     scores = [run["test_mean"] for run in summary["runs"]]
     print(
-        f"mean {fmean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f}), random {baseline:.3f}: "
-        f"{fmean(scores) / baseline:.1f} times; {summary['train_seconds'] / 10:.0f} s a run"
+        f"mean {fmean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f}), "
+        f"random {baseline:.3f}: {fmean(scores) / baseline:.1f} times; "
+        f"{summary['train_seconds'] / 10:.0f} s a run"
     )
 
 

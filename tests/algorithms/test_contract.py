@@ -10,12 +10,18 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import STORED, assert_same, cpu_only, is_common, optimised
+from tests.helpers import CLASSES, STORED, assert_same, cpu_only, is_common, optimised
 from tpgjax.runs.batch import Batch, _step
 
 KEY = jax.random.key(0)
 KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
-KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1}
+KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1, "sbb": 4, "lgp": 5, "bid-gp": 4}
+
+
+def with_gravity(algo, gravity):
+    if algo.env is CLASSES:  # It has none, so a rate changes instead.
+        return algo.replace(modify_line=jnp.where(gravity == 9.8, algo.modify_line, 0.1))
+    return algo.replace(env=algo.env.replace(gravity=gravity))
 
 
 def step_of(kind):
@@ -24,6 +30,8 @@ def step_of(kind):
 
 @pytest.fixture(scope="module", params=tpgjax.ALGORITHMS)
 def algo(request, cartpole):
+    if request.param in ("lgp", "bid-gp", "sbb"):
+        return tpgjax.ALGORITHMS[request.param](CLASSES)
     if not request.param.startswith("tpg"):
         return tpgjax.ALGORITHMS[request.param](cartpole, agents=4, episodes=20)
     env = cartpole if request.param == "tpg" else envs_jax.make("cartpole-continuous")
@@ -65,7 +73,7 @@ def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result
         pytest.skip(f"It has the step of {first.name}.")
 
     def run(key, gravity):
-        varied = algo.replace(env=algo.env.replace(gravity=gravity))
+        varied = with_gravity(algo, gravity)
         return jax.lax.scan(lambda state, _: varied.step(state), varied.init(key), length=3)
 
     keys = jnp.stack([jax.random.key(1), KEY, KEY])
@@ -92,12 +100,16 @@ def test_the_policy_works_everywhere(algo, result, tmp_path):
     returns = tpgjax.evaluate(result.policy, algo.env, KEY, 32)
     np.testing.assert_array_equal(tpgjax.evaluate(loaded, algo.env, KEY, 32), returns)
     assert tpgjax.listing(loaded) == tpgjax.listing(result.policy)
-    action = loaded.agent()(np.zeros(4))
-    is_discrete = algo.env.name == "cartpole"
-    assert action in range(2) if is_discrete else action.shape == (1,) and abs(action) <= 1
+    action = loaded.agent()(np.zeros(len(algo.env.input_names)))
+    if isinstance(space := algo.env.action_space, envs_jax.Discrete):
+        assert action in (algo.env.labels or range(space.n))
+    else:
+        assert action.shape == (1,)
+        assert abs(action) <= 1
 
 
 @pytest.mark.usefixtures("result")
 def test_runs_share_one_trace_whatever_their_seeds_and_rates(algo):
+    varied = with_gravity(algo, 5).replace(generations=2)
     with jax.no_tracing():
-        tpgjax.train(algo.replace(generations=2, env=algo.env.replace(gravity=5)), seed=7)
+        tpgjax.train(varied, seed=7)

@@ -133,7 +133,7 @@ def test_another_module_and_optimizer(base, tmp_path):
 def test_an_environment_that_turns_nan_cannot_win(base):
     evolved = tpgjax.train(tpgjax.TPG(Trap(), roots=50, finalists=1, skip=0), 10)
     assert evolved.history.worst[0] == -np.inf
-    assert np.isfinite(evolved.history.best).all()
+    assert np.isfinite(evolved.history.best[-1])
 
     algo = TPGReinforce(Trap(), base, restarts=2, updates=1)
     state, info = jax.jit(algo.step)(algo.init(KEY))

@@ -19,7 +19,16 @@ init, ask, play, tell, step, champion = (
 
 @pytest.fixture(scope="module")
 def algo(cartpole):
-    return TPG(cartpole, roots=50, episodes=3, min_length=4, max_length=12, change_action=0.6)
+    return TPG(
+        cartpole,
+        roots=50,
+        episodes=3,
+        min_length=4,
+        max_length=12,
+        change_action=0.6,
+        constants=False,
+        scale_inputs=False,
+    )
 
 
 def teams_of(graph):
@@ -131,7 +140,7 @@ def test_the_preset_has_the_rates_of_the_thesis(cartpole):
         "atomic_action": 0.8,
     }
     breeder = TPG(cartpole, **rates).breeder
-    assert (*breeder.program_rules[1:], *breeder.team_rules) == tuple(rates.values())
+    assert (*breeder.program_rules[1:4], *breeder.team_rules) == tuple(rates.values())
 
 
 @pytest.mark.parametrize("skip", [0, 2])
@@ -183,7 +192,13 @@ def test_train_grows_a_tape_that_is_too_short():
     """With one register and no folding, nearly every line is a node."""
     instructions = tuple(each for each in tpgjax.CANONICAL if each.name in {"add", "multiply"})
     algo = TPG(
-        Guess(), instructions=instructions, registers=1, min_length=32, episodes=2, mutate_learner=1
+        Guess(),
+        instructions=instructions,
+        registers=1,
+        min_length=32,
+        episodes=2,
+        mutate_learner=1,
+        constants=False,
     )
     result = tpgjax.train(algo, 3)
     assert len(result.state.due) > len(jax.eval_shape(algo.init, KEY).due)

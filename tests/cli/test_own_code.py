@@ -8,7 +8,7 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import STORED
+from tests.helpers import STORED, UNOPTIMISED
 
 MODULE = """
 import jax, jax.numpy as jnp, envs_jax, tpgjax
@@ -31,7 +31,8 @@ class Careless(Sorter):
     def step(self, key, state, action):
         return super().step(key, state, 1 if action else 0)
 
-OWN = [tpgjax.Instruction("soft", lambda a, b, k: a + k * jnp.tanh(b), "{a} + {k}*tanh({b})", reads="abk")]
+soft = lambda a, b, k: a + k * jnp.tanh(b)
+OWN = [tpgjax.Instruction("soft", soft, "{a} + {k}*tanh({b})", reads="abk")]
 """
 
 
@@ -45,8 +46,9 @@ def module(tmp_path):
 @pytest.mark.usefixtures("module")
 def test_the_commands(tpgjax_command):
     assert "own_task.py, line 20" in tpgjax_command("train own_task:Careless", 2).err
+    settings = "--set env.pay=2 --set finalists=1 --set episodes=6"
     own = "--instructions own_task:OWN"
-    tpgjax_command(f"train own_task:Sorter {own} --set env.pay=2 --generations 9 --out a")
+    tpgjax_command(f"train own_task:Sorter {own} {settings} --generations 9 --out a")
     tpgjax_command("resume a --generations 10")
     policy = "a/seed-0/policy.json"
     assert "--env" in tpgjax_command(f"eval {policy}", 2).err
@@ -61,15 +63,15 @@ def test_the_commands(tpgjax_command):
 def test_double_precision(python, tmp_path):
     code = f"""
         import sys; sys.path.append({str(tmp_path)!r})
-        import jax, own_task, tpgjax
+        import envs_jax, jax, own_task, tpgjax
         env = own_task.Sorter()
         assert jax.eval_shape(env.reset, jax.random.key(0))[1].dtype == "float64"
-        for algo in tpgjax.TPGMemory(env), tpgjax.FeatureDiscovery(tpgjax.load_policy({str(STORED / "features-1.json")!r}).env):
-            jax.eval_shape(lambda key: algo.champion(algo.step(algo.init(key))[0]), jax.random.key(0))
+        for algo in tpgjax.TPGMemory(env), tpgjax.FeatureDiscovery(envs_jax.Keepaway()):
+            jax.eval_shape(lambda key: algo.step(algo.init(key)), jax.random.key(0))
         result = tpgjax.train(tpgjax.TPG(env, roots=50, episodes=6, finalists=1), 12)
         print(result.history.best[-1], result.policy.agent()([-1, 1]))
     """
-    assert python(code, JAX_ENABLE_X64="1").split() == ["4.0", "1"]
+    assert python(code, JAX_ENABLE_X64="1", **UNOPTIMISED).split() == ["4.0", "1"]
 
 
 def test_a_subclass_is_not_mistaken_for_the_built_in_one(tmp_path):

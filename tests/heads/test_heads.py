@@ -41,6 +41,7 @@ def world(request):
         Dashboard(),
         roots=40,
         instructions=EXACT,
+        constants=False,
         registers=5,
         min_length=14,
         max_length=18,

@@ -30,7 +30,7 @@ def test_what_is_declared_is_true(instruction):
     ).any()
     assert instruction.keeps_zero == (expected(instruction, a=0 * A) == 0).all()
     if instruction.linear:
-        a, b, _ = instruction.linear
+        a, b, *_ = instruction.linear
         np.testing.assert_allclose(a * A + b * B, expected(instruction))
 
 

@@ -126,7 +126,7 @@ def test_misdeclared_environments_and_misplaced_arguments_are_named(tmp_path, ca
         (lambda: envs_jax.Box(-1.0, 1.0), "two tuples"),
         (lambda: tpgjax.evaluate(policy, cartpole, 0), "key must come from jax.random.key"),
         (lambda: tpgjax.evaluate((policy,), cartpole, KEY), "expected a policy"),
-        (lambda: policy.agent()((np.zeros(4), {})), "an observation is an array"),
+        (lambda: policy.agent()((np.zeros(4), {})), "an observation of cartpole is not like"),
         (lambda: tpgjax.TPG.preset("paper", "cartpole"), "envs_jax.make"),
     ]:
         with pytest.raises(envs_jax.InputError, match=message):

@@ -36,19 +36,19 @@ def test_own_environments_and_instructions_are_passed_in(tmp_path):
     class Odd(Guess):
         input_names = ("sign", 'r0 "é"\n$')
 
-    scale = tpgjax.Instruction("scale", lambda a, b, k: k * b, "{k}*{b}", "k * b", "bk")
+    times = tpgjax.Instruction("times", lambda a, b, k: k * b, "{k}*{b}", "k * b", "bk")
     sizes = {"roots": 20, "episodes": 4, "min_length": 30, "finalists": 1}
-    algo = tpgjax.TPG(Odd(), instructions=(*tpgjax.STABLE, scale), **sizes)
+    algo = tpgjax.TPG(Odd(), instructions=(*tpgjax.STABLE, times), **sizes)
     policy, path = tpgjax.train(algo, 3).policy, tmp_path / "policy.json"
     tpgjax.save_policy(policy, path)
-    assert "scale(" in path.read_text()
+    assert "times(" in path.read_text()
     with pytest.raises(InputError, match="unknown environment 'guess'"):
         tpgjax.load_policy(path)
-    with pytest.raises(InputError, match="unknown instruction 'scale'"):
+    with pytest.raises(InputError, match="unknown instruction 'times'"):
         tpgjax.load_policy(path, Odd())
     with pytest.raises(InputError, match="takes the inputs"):
-        tpgjax.load_policy(path, Guess(), [scale])
-    assert tpgjax.listing(tpgjax.load_policy(path, Odd(), [scale])) == tpgjax.listing(policy)
+        tpgjax.load_policy(path, Guess(), [times])
+    assert tpgjax.listing(tpgjax.load_policy(path, Odd(), [times])) == tpgjax.listing(policy)
 
 
 def test_a_policy_for_another_environment_is_refused(tmp_path, cartpole):

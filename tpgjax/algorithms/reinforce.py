@@ -72,6 +72,8 @@ class TPGReinforce(Evolution):
     name = "tpg-reinforce"
     presets: ClassVar = {"paper": Evolution.presets["paper"] | {"rounds": 13}}
     continuous_presets: ClassVar = {"paper": {"rounds": 65}}
+    # The base is evolved on discrete actions.
+    task_defaults: ClassVar = Evolution.task_defaults | {"real actions": {}}
 
     base: Policy | Frozen | None = None
 

@@ -43,7 +43,9 @@ class Agent:
         try:
             obs = self._env.inputs_of(observation)
         except (LookupError, TypeError, ValueError):
-            raise InputError(f"{self._env.name} cannot observe {observation!r:.100}") from None
+            raise InputError(
+                f"an observation of {self._env.name} is not like {observation!r:.100}"
+            ) from None
         if obs.shape != (self._inputs,):
             raise InputError(
                 f"the policy takes {self._inputs} inputs, not an array of shape {obs.shape}"

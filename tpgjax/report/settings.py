@@ -34,5 +34,5 @@ def task_defaults_table(owner: type[Algorithm]) -> str:
     rows = [["Kind of task", "Other defaults"]]
     for kind, defaults in owner.task_defaults.items():
         pairs = [f"{k} = {str(v).lower()}" for k, v in defaults.items() if k in owner.settings()]
-        rows.append([kind, ", ".join(pairs)])
+        rows += [[kind, ", ".join(pairs)]] * bool(pairs)
     return table(rows)

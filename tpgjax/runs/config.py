@@ -68,7 +68,8 @@ class Config:
             algo = algorithm(env, **settings)
         runs = check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
         seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
-        names["environment"] = given["environment"]
+        if given["environment"] != env.name:
+            names["environment"] = given["environment"]
         return Config(algo, range(seed, seed + runs), settings.get("base"), names)
 
     @functools.cached_property

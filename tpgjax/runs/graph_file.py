@@ -105,8 +105,10 @@ def _machine(record: GraphRecord, own: Sequence[Instruction]) -> Machine:
     for name, pair in record.scaling.items():
         numbers = [check_number("scaling", each, float, -LARGEST, LARGEST) for each in pair]
         scaling[look_up("input", name, inputs)] = numbers
-    sizes = record.registers, len(inputs)
-    return Machine(instructions, *sizes, chances, record.lasting_registers, jax.device_put(scaling))
+    machine = Machine(
+        instructions, record.registers, len(inputs), chances, record.lasting_registers
+    )
+    return machine.replace(scaling=jax.device_put(scaling)) if record.scaling else machine
 
 
 def _graph(record: GraphRecord, assembler: Assembler) -> Graph:
