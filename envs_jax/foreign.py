@@ -64,7 +64,8 @@ class Spaces:
 
     @functools.cached_property
     def observation_space(self) -> Box:
-        low, high = [], []
+        low: list[float] = []
+        high: list[float] = []
         for _, leaf in _leaves(self.observations, "observation"):
             is_box, flags = isinstance(leaf, spaces.Box), spaces.flatdim(leaf)
             low += leaf.low.ravel().tolist() if is_box else [0] * flags
