@@ -4,6 +4,7 @@ from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm, Info
+from tpgjax.algorithms.alternating import TPGAlternating
 from tpgjax.algorithms.feature_discovery import FeatureDiscovery
 from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
@@ -22,7 +23,7 @@ from tpgjax.features.policy import FeaturePolicy
 from tpgjax.features.sarsa import SarsaRules
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.mutation import TeamRules, mutate_team
-from tpgjax.graphs.selection import truncation
+from tpgjax.graphs.selection import lexicase, tournament, truncation
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.agent import Agent
 from tpgjax.heads.atomic import AtomicHead
@@ -96,6 +97,7 @@ __all__ = [
     "SarsaRules",
     "Starts",
     "TPGActionPrograms",
+    "TPGAlternating",
     "TPGMemory",
     "TPGReinforce",
     "TPGState",
@@ -109,6 +111,7 @@ __all__ = [
     "evaluate",
     "join_hosts",
     "learn",
+    "lexicase",
     "listing",
     "load_policy",
     "lower",
@@ -122,6 +125,7 @@ __all__ = [
     "random_program",
     "remove_introns",
     "save_policy",
+    "tournament",
     "trace",
     "train",
     "train_many",

@@ -3,6 +3,7 @@
 from envs_jax import Discrete, Environment
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.alternating import TPGAlternating
 from tpgjax.algorithms.feature_discovery import FeatureDiscovery
 from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
@@ -15,6 +16,7 @@ _ALL: list[type[Algorithm]] = [
     TPGActionPrograms,
     TPGMemory,
     TPGReinforce,
+    TPGAlternating,
     SBB,
     LinearGP,
     BidGP,

@@ -56,6 +56,7 @@ class Evolution(Algorithm):
     roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
     episodes: int = setting(32, "Episodes that a root plays for a score.", 1, 10**5, static=True)
     skip: int = setting(2, "Generations for which a survivor keeps its score.", 0, 10**7)
+    averaging: bool = setting(False, "A survivor's score is its mean over all that it has played.")
     survival: float = setting(0.3, "Share of the roots that survive and breed.", 0, 1)
     selection: str | Selection = setting("truncation", "How roots are ranked.", choices=SELECTIONS)
     finalists: int = setting(
@@ -80,6 +81,9 @@ class Evolution(Algorithm):
     insert_line: float = setting(0.6, "Chance that a mutated program gains a line.", 0, 1)
     delete_line: float = setting(0.6, "Chance that it loses a line.", 0, 1)
     modify_line: float = setting(0.6, "Chance that one field of a line changes.", 0, 1)
+    remutations: int = setting(
+        0, "Most further mutations of a program that bids like another.", 0, 100, static=True
+    )
     nudge_constant: float = setting(0.2, "Chance that each of its constants moves.", 0, 1)
 
     max_team_size: int = setting(8, "Most learners in a team.", 2, LARGEST_TEAM, static=True)

@@ -1,31 +1,31 @@
 """Evolutionary feature discovery for Sarsa(λ) (Mahjourian and Stone, sections 5 and 6)."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from envs_jax import setting
+from envs_jax.chance import uniforms
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import spread_of
-from tpgjax.algorithms.sarsa import SarsaAlgorithm
+from tpgjax.algorithms.discovery import Discovery
 from tpgjax.cores import on_all_cores
 from tpgjax.features import evolution
 from tpgjax.features.agents import Agents
-from tpgjax.features.featurizers import Odds, mutate_features, read_odds
+from tpgjax.features.credit import Credit, components_in
+from tpgjax.features.featurizers import Leanings, mutate_features
 from tpgjax.features.groups import MOST_GROUPS, FeatureSet
-from tpgjax.features.measures import MOST_WEIGHTS, Measure
+from tpgjax.features.measures import MOST_WEIGHTS
 from tpgjax.features.policy import FeaturePolicy
-from tpgjax.features.vocabulary import Vocabulary
-from tpgjax.graphs.selection import SELECTIONS, Selection
+from tpgjax.features.programs import Programs
+from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.loops import map_rows
 from tpgjax.rollout.episodes import Starts
-from tpgjax.rollout.learning import learn
+from tpgjax.rollout.learning import Lessons, learn
 from tpgjax.rollout.schedule import play
-from tpgjax.tables import choose, gather, resize, take
+from tpgjax.tables import choose, resize, take
 
 _GROUPS, _TILES = 16, 2560  # the first room of an agent; its tiles are pooled
 _LARGEST_SHARE = 16  # of the pool, in agents, that a champion has room for
@@ -40,7 +40,9 @@ class DiscoveryState(NamedTuple):
     survivors: Array  # int32[agents]: best first; `survivor_count` of them count
     survivor_count: Array
     fitness: Array  # float32[agents], in that order
-    best: tuple[FeatureSet, Array]  # with its weights
+    programs: Programs | None
+    credit: tuple[Credit, Credit]  # of the featurizers, and of the components
+    best: tuple[FeatureSet, Array, Programs | None]  # with its weights
     best_score: Array  # on the validation episodes
     overflow: Array
 
@@ -49,6 +51,9 @@ class Brood(NamedTuple):
     """The survivors and their children."""
 
     agents: Agents
+    programs: Programs | None
+    featurizers: Array  # int32[agents]: the one that made each child, and −1 for a survivor
+    generation: Array
     key: Array  # of this generation's episodes
     overflow: Array
 
@@ -74,7 +79,7 @@ class DiscoveryInfo(NamedTuple):
     features: FeatureSet  # the champion's
 
 
-class FeatureDiscovery(SarsaAlgorithm):
+class FeatureDiscovery(Discovery):
     """Evolves the features of Sarsa(λ) agents, whose children inherit what they have learned.
 
     >>> import envs_jax
@@ -82,39 +87,15 @@ class FeatureDiscovery(SarsaAlgorithm):
     """
 
     name = "feature-discovery"
-    presets: ClassVar = {"paper": {}}
-
-    agents: int = SarsaAlgorithm.with_default("agents", 100)
-    featurizers: str | Mapping[Any, float] = setting("paper", "Or such as `Dist: 2, Retile: 1`.")
-    survival: float = setting(0.15, "Share of the agents that survive and breed.", 0, 1)
-    selection: str | Selection = setting("truncation", "How agents are ranked.", choices=SELECTIONS)
-    sharpness: float = setting(2.0, "The best survivor breeds e^τ times as often as the worst.", 0)
-    cost_discount: float = setting(1.0, "η: below 1, costly feature sets rank lower.", 1e-3, 1)
-    new_weights: str | evolution.NewWeights = setting(
-        "zero", "How a child's new group starts.", choices=evolution.NEW_WEIGHTS
-    )
-    optimism: float = setting(0.5, "For `optimistic`, the share c of the optimistic value.", 0, 1)
-    validation_episodes: int = setting(
-        200, "Fresh episodes on which the champions are compared.", 1, 10**5, static=True
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.vocabulary.readings  # noqa: B018  # checks the featurizers
-
-    @property
-    def odds(self) -> Odds:
-        return read_odds(self.featurizers, self.env.components)
-
-    @property
-    def vocabulary(self) -> Vocabulary:
-        measures = dict.fromkeys(each for each, _ in self.odds if isinstance(each, Measure))
-        return Vocabulary(self.env.components, tuple(self.env.input_names), tuple(measures))
 
     def init(self, key: Array) -> DiscoveryState:
-        empty = FeatureSet.empty(self.vocabulary, _GROUPS)
+        # To grow is to compile again, and beside long generations more room costs little.
+        room = 4 if self.episodes >= 500 else 1
+        empty = FeatureSet.empty(self.vocabulary, room * _GROUPS)
         sets = jax.tree.map(lambda array: jnp.repeat(array[None], self.agents, 0), empty)
-        pool = jnp.zeros((self.agents * _TILES, self.actions), jnp.float32)
+        pool = jnp.zeros((room * self.agents * _TILES, self.actions), jnp.float32)
+        first_key = jax.random.fold_in(key, 2)  # `_Keys` splits off the first two.
+        programs = Programs.random(first_key, self.env, self.programs) if self.programs else None
         state = DiscoveryState(
             key=key,
             generation=jnp.int32(0),
@@ -122,7 +103,9 @@ class FeatureDiscovery(SarsaAlgorithm):
             survivors=jnp.zeros(self.agents, jnp.int32),
             survivor_count=jnp.int32(0),
             fitness=jnp.zeros(self.agents, jnp.float32),
-            best=(empty, pool[: _LARGEST_SHARE * _TILES]),
+            programs=programs,
+            credit=(Credit.none(len(self.odds)), Credit.none(len(self.components.names))),
+            best=(empty, pool[: room * _LARGEST_SHARE * _TILES], programs),
             best_score=jnp.float32(-jnp.inf),
             overflow=jnp.bool_(False),
         )
@@ -140,31 +123,62 @@ class FeatureDiscovery(SarsaAlgorithm):
         drawn = evolution.draw_parents(draws, state.fitness, kept, self.sharpness)
         index = jnp.arange(self.agents, dtype=jnp.int32)
         parents = state.survivors[jnp.where(index < kept, index, drawn)]
-        before = gather(old.features, parents)
+        programs, leanings = self._prepare(state, keys.programs)
 
-        def mutate(i: Array) -> FeatureSet:
+        def breed(i: Array) -> tuple[FeatureSet, Array, Array, Array]:
             key, most = jax.random.fold_in(keys.mutation, i), MOST_WEIGHTS // self.actions
-            return mutate_features(key, take(before, i), self.odds, most)
+            parent, whole = take(old.features, take(parents, i)), jnp.int32(0)
+            coin, draw = uniforms(key, 2)
+            drops = (coin < self.drop_group) & (parent.count > 1)
+            rest, *gap = choose(drops, evolution.drop_group(parent, draw), (parent, whole, whole))
+            child, featurizer = mutate_features(key, rest, self.odds, most, leanings)
+            is_child = (jnp.int32(i) >= kept) & (child.count > rest.count)
+            return choose(is_child, (child, featurizer, *gap), (parent, whole - 1, whole, whole))
 
-        after = choose(index < kept, before, map_rows(mutate, self.agents, self.agents))
-        groups, best = jnp.float32(before.count), self.env.optimistic_return
+        after, featurizers, *gaps = map_rows(breed, self.agents, self.agents)
+        before = old.features.count[parents]
+        groups, best = jnp.float32(before), self.env.optimistic_return
         rule = resolve(self.new_weights, evolution.NEW_WEIGHTS)
         factor, fresh = rule(jnp.maximum(groups, 1), best, self.optimism)
-        factor = jnp.where(after.count > before.count, jnp.float32(factor), 1)
+        factor = jnp.where(featurizers >= 0, jnp.float32(factor), 1)
         fresh = jnp.where(groups > 0, jnp.float32(fresh), best)
-        agents = evolution.inherit(old, parents, after, factor, fresh)
+        agents = evolution.inherit(old, after, evolution.Heritage(parents, factor, fresh, *gaps))
+        if self.darwinian:
+            agents = evolution.untaught(agents, best)
         cramped = (after.count.max() > after.room) | (after.tiles.max() > len(state.best[1]))
-        return Brood(agents, keys.episodes, state.overflow | agents.overflow | cramped)
+        overflow = state.overflow | agents.overflow | cramped
+        return Brood(agents, programs, featurizers, state.generation, keys.episodes, overflow)
 
     def play(self, brood: Brood) -> Trained:
         """Have all agents learn from the same episodes."""
-        keys = jnp.repeat(brood.key[None], self.agents)
-        agents, scores, steps = learn(self.env, brood.agents, keys, self.episodes, self.rules)
+        age = jnp.float32(brood.generation)
+        rules = self.rules._replace(
+            alpha=self.alpha * self.alpha_decay**age, epsilon=self.epsilon * self.epsilon_decay**age
+        )
+
+        def lessons(
+            agents: Agents, key: Array, episodes: int, rules: Any, quotas: Any = None
+        ) -> Lessons:
+            keys = jnp.repeat(key[None], self.agents)
+            return learn(self.env, agents, keys, episodes, rules, 0, quotas, brood.programs)
+
+        half = self.episodes // 2 * self.online
+        agents, scores, steps = lessons(brood.agents, brood.key, self.episodes - half, rules)
+        if half:
+            quotas = evolution.deal_episodes(scores.mean(1), half, 4 * half, 3.0)
+            key = jax.random.fold_in(brood.key, 1)
+            agents, later, more = lessons(agents, key, 4 * half, rules, quotas)
+            mean = (scores.sum(1) + later.sum(1)) / jnp.float32(scores.shape[1] + quotas)
+            scores, steps = jnp.broadcast_to(mean[:, None], scores.shape), steps + more
+        if self.greedy_episodes:
+            key, frozen = jax.random.fold_in(brood.key, 2), rules._replace(alpha=0.0, epsilon=0.0)
+            _, scores, more = lessons(agents, key, self.greedy_episodes, frozen)
+            steps += more
         return Trained(brood._replace(agents=agents), scores, steps)
 
     def tell(self, state: DiscoveryState, trained: Trained) -> tuple[DiscoveryState, DiscoveryInfo]:
         """Choose the survivors, and keep the champion if it beats all earlier ones."""
-        (agents, _, overflow), keys = trained.brood, _Keys.of(state)
+        (agents, programs, featurizers, *_, overflow), keys = trained.brood, _Keys.of(state)
         scores = jnp.where(jnp.isfinite(trained.scores), jnp.float32(trained.scores), -jnp.inf)
         ranked = evolution.discount_cost(scores, agents.features, self.actions, self.cost_discount)
         select = resolve(self.selection, SELECTIONS)
@@ -172,7 +186,10 @@ class FeatureDiscovery(SarsaAlgorithm):
         wanted = jnp.maximum(1, jnp.round(jnp.float32(self.survival) * self.agents))
         survivors, count = evolution.distinct_best(ranking, agents.features, jnp.int32(wanted))
 
-        champion = agents.one(survivors[0], len(state.best[1]))
+        champion = *agents.one(survivors[0], len(state.best[1])), programs
+        made_by = featurizers[:, None] == jnp.arange(len(self.odds), dtype=jnp.int32)[None]
+        uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
+        credit = tuple(c.earned(u, survives) for c, u in zip(state.credit, uses, strict=True))
         score = self._validate(FeaturePolicy(self.env, *champion), keys.validation)
         is_best = (score > state.best_score) | (state.generation == 0)
         best = choose(is_best, (champion, score), (state.best, state.best_score))
@@ -183,6 +200,8 @@ class FeatureDiscovery(SarsaAlgorithm):
             jnp.int32(survivors),
             count,
             ranked.mean(1)[survivors],
+            programs,
+            (credit[0], credit[1]),
             *best,
             overflow,
         )
@@ -193,17 +212,28 @@ class FeatureDiscovery(SarsaAlgorithm):
         return choose(overflow, state._replace(overflow=overflow), following), info
 
     def grow(self, state: DiscoveryState) -> DiscoveryState:
-        features, weights = state.best
+        features, weights, programs = state.best
         groups = min(2 * features.room, MOST_GROUPS)
         return state._replace(
             agents=state.agents.resized(groups, 2 * len(state.agents.weights)),
-            best=(features.resized(groups), resize(weights, 2 * len(weights))),
+            best=(features.resized(groups), resize(weights, 2 * len(weights)), programs),
             overflow=jnp.zeros_like(state.overflow),
         )
 
     def champion(self, state: DiscoveryState) -> FeaturePolicy:
         """Return the generation's champion that had the best mean on the validation episodes."""
         return FeaturePolicy(self.env, *state.best)
+
+    def _prepare(self, state: DiscoveryState, key: Array) -> tuple[Programs | None, Leanings]:
+        """Renew the programs that no survivor measures, and weigh the featurizers' choices."""
+        programs, favours = state.programs, [each.favour(self.credit) for each in state.credit]
+        if programs is not None:
+            survives = _marked(state.survivors, state.survivor_count)
+            used = (components_in(state.agents.features) & survives[:, None]).any(0)
+            programs = programs.renewed(key, self.env, used[-self.programs :])
+            varies = jnp.float32(programs.scaling[:, 0] != 0)
+            favours[1] = favours[1].at[-self.programs :].multiply(varies)
+        return programs, Leanings(favours[0], favours[1], self.vary_tiles)
 
     def _validate(self, policy: FeaturePolicy, key: Array) -> Array:
         starts = Starts.draw(self.env, key, self.validation_episodes)
@@ -212,15 +242,21 @@ class FeatureDiscovery(SarsaAlgorithm):
         ).returns.mean()
 
 
+def _marked(survivors: Array, count: Array) -> Array:
+    counts = jnp.arange(len(survivors), dtype=jnp.int32) < count
+    return jnp.zeros_like(counts).at[survivors].max(counts)
+
+
 class _Keys(NamedTuple):
     parents: Array
     mutation: Array
     episodes: Array
     selection: Array
+    programs: Array
     validation: Array  # the same in every generation
 
     @staticmethod
     def of(state: DiscoveryState) -> "_Keys":
         changing, validation = jax.random.split(state.key)
-        keys = jax.random.split(jax.random.fold_in(changing, state.generation), 4)
+        keys = jax.random.split(jax.random.fold_in(changing, state.generation), 5)
         return _Keys._make([*keys, validation])

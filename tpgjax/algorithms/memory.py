@@ -1,6 +1,7 @@
 """TPG whose actions come from its memory, through a fixed linear head (thesis section 4.3)."""
 
-from typing import ClassVar
+import dataclasses
+from typing import Any, ClassVar
 
 from envs_jax import InputError, Space, setting
 from envs_jax.settings import check_number
@@ -17,6 +18,8 @@ class TPGMemory(TPG):
     presets: ClassVar = {"paper": TPG.presets["paper"] | {"generations": 100, "episodes": 5}}
     continuous_presets: ClassVar = {"paper": {"generations": 50}}
 
+    params: Any = None  # of the head, in place of the fixed ones
+
     memory: str | tuple[float, ...] = TPG.with_default("memory", "wright")
     noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 0)
 
@@ -28,4 +31,5 @@ class TPGMemory(TPG):
 
     @property
     def head(self) -> NetworkHead:
-        return NetworkHead.on_memory(self.machine, self.env.action_space, self.noise)
+        head = NetworkHead.on_memory(self._unscaled, self.env.action_space, self.noise)
+        return head if self.params is None else dataclasses.replace(head, params=self.params)

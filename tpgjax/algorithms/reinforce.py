@@ -1,6 +1,5 @@
 """REINFORCE on the bids of a frozen TPG champion (thesis section 4.2)."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,14 +21,20 @@ from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import FEWEST_FEATURES, BidLayout, Linear, NetworkActor, NetworkHead
 from tpgjax.heads.policy import Policy, check_inputs, check_policy
 from tpgjax.loops import count_up
-from tpgjax.rollout.episodes import Starts
-from tpgjax.rollout.reinforce import Experience, explore, policy_gradient
+from tpgjax.rollout.episodes import Lanes, Starts
+from tpgjax.rollout.reinforce import (
+    MOST_EXPERIENCE,
+    Critic,
+    Experience,
+    actor_critic_gradient,
+    explore,
+    policy_gradient,
+)
 from tpgjax.rollout.schedule import play
-from tpgjax.tables import take
+from tpgjax.tables import blank, take
 
 NETWORKS: dict[str, Any] = {"linear": Linear}
 OPTIMIZERS: dict[str, Any] = {"adam": optax.adam, "sgd": optax.sgd}
-_MOST_EXPERIENCE = 2**28  # floats
 
 
 class Frozen(NamedTuple):
@@ -58,6 +63,7 @@ class ReinforceState(NamedTuple):
     key: Array  # never advanced: each use folds in the round
     generation: Array  # the number of rounds so far
     params: Any  # [restarts]
+    critic: Critic | None  # [restarts]
     optimizer: Any  # [restarts]
     overflow: Array  # never set
 
@@ -93,6 +99,8 @@ class TPGReinforce(Evolution):
     spread: float = setting(30.0, "The last restart's steps are this many times smaller.", 1)
     gamma: float = setting(0.99, "Discount of the returns that weigh an action.", 0, 1)
     textbook: bool = setting(False, "Weigh an action by γ^t·G, with no baseline.")
+    critic: bool = setting(False, "Weigh an action by the TD(λ) error of a learned value.")
+    critic_decay: float = setting(0.95, "That λ.", 0, 1)
     noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 1e-6)
 
     def __post_init__(self) -> None:
@@ -100,7 +108,9 @@ class TPGReinforce(Evolution):
         actions.width(self.env.action_space)
         if self.env.on_host:
             raise InputError(f"{self.name} needs an environment in JAX, unlike {self.env.name}")
-        if self.batch == 1 and not self.textbook:
+        if self.textbook and self.critic:
+            raise InputError("the textbook update has no critic; choose one of the two")
+        if self.batch == 1 and not (self.textbook or self.critic):
             raise InputError("the baseline needs a batch of at least 2; for 1, set textbook = true")
         if self.base is not None and not isinstance(self.base, Frozen):
             vars(self)["base"] = Frozen.of(self.base)
@@ -110,7 +120,7 @@ class TPGReinforce(Evolution):
         check_inputs(task.input_names, self.env)
         features = FEWEST_FEATURES if self.base is None else self._base.layout.features
         size = self.env.max_steps * self.batch * features
-        check_number("max_steps × batch × features", size, int, 1, _MOST_EXPERIENCE)
+        check_number("max_steps × batch × features", size, int, 1, MOST_EXPERIENCE)
 
     @property
     def steps(self) -> int:
@@ -130,8 +140,9 @@ class TPGReinforce(Evolution):
             raise InputError(f"the network must return an array of shape {wanted}, not {shape}")
         keys = jax.random.split(first_key, self.restarts)
         params = jax.vmap(self._module.init, (0, None))(keys, features)
-        optimizer = jax.vmap(self._optimizer.init)(params)
-        return on_all_cores(ReinforceState(key, jnp.int32(0), params, optimizer, jnp.bool_(False)))
+        critic = blank(Critic.blank(len(features)), self.restarts) if self.critic else None
+        learned = params, critic, jax.vmap(self._optimizer.init)((params, critic))
+        return on_all_cores(ReinforceState(key, jnp.int32(0), *learned, jnp.bool_(False)))
 
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
         # As constants, the settings and physics would round differently from traced ones.
@@ -146,22 +157,25 @@ class TPGReinforce(Evolution):
             def update(i: Array, carry: Any) -> Any:
                 room, (params, optimizer, total, steps) = carry
                 starts = Starts.draw(self.env, jax.random.fold_in(restart_key, i), self.batch)
-                own = _with_params(actor, params)
+                own = actor.with_params(params[0])
                 played = explore(self.env, own, root, starts, room)
-                gradient = policy_gradient(own, played, self.gamma, self.textbook)
+                gradient = self._gradient(own, params[1], played)
                 params, optimizer = self._ascend(params, optimizer, gradient, restart)
                 total, steps = total + played.returns.mean(), steps + jnp.float32(played.steps)
                 return played.record, (params, optimizer, total, steps)
 
-            start = *take((state.params, state.optimizer), restart), jnp.float32(0), jnp.float32(0)
+            learned = take(((state.params, state.critic), state.optimizer), restart)
+            start = *learned, jnp.float32(0), jnp.float32(0)
             return count_up(0, self.updates, update, (room, start))
 
         room, count = Experience.room(self.env, actor, self.batch), jnp.int32(self.restarts)
-        params, optimizer, totals, steps = scan_rows_on_all_cores(
+        (params, critic), optimizer, totals, steps = scan_rows_on_all_cores(
             train_one, room, count, self.restarts
         )
         means, everyone = totals / jnp.float32(self.updates), jnp.ones(self.restarts, bool)
-        state = state._replace(generation=state.generation + 1, params=params, optimizer=optimizer)
+        state = state._replace(
+            generation=state.generation + 1, params=params, critic=critic, optimizer=optimizer
+        )
         return state, Info.of(means, everyone, self._base.policy.graph, steps.sum())
 
     def grow(self, state: ReinforceState) -> ReinforceState:
@@ -171,10 +185,11 @@ class TPGReinforce(Evolution):
         """Return the base with the head that has the best mean on fresh episodes."""
         policy = self._policy(take(state.params, 0))
         actor = policy.actor()
+        assert isinstance(actor, NetworkActor)
         starts = Starts.draw(self.env, _keys(state)[1], self.validation_episodes)
 
         def validate(params: Any) -> Array:
-            own = _with_params(actor, params)
+            own = actor.with_params(params)
             return play(self.env, own, policy.root[None], jnp.int32(1), starts).returns.mean()
 
         return self._policy(take(state.params, lax.map(validate, state.params).argmax()))
@@ -199,6 +214,11 @@ class TPGReinforce(Evolution):
         optimizer = resolve(self.optimizer, OPTIMIZERS)
         return optimizer(self.learning_rate) if callable(optimizer) else optimizer
 
+    def _gradient(self, actor: NetworkActor, critic: Critic | None, played: Lanes) -> Any:
+        if critic is None:
+            return policy_gradient(actor, played, self.gamma, self.textbook), None
+        return actor_critic_gradient(actor, critic, played, self.gamma, self.critic_decay)
+
     @jax.numpy_dtype_promotion("standard")  # optax relies on it
     def _ascend(
         self, params: Any, optimizer: Any, gradient: Any, restart: Array
@@ -213,10 +233,6 @@ class TPGReinforce(Evolution):
     def _policy(self, params: Any) -> Policy:
         head = NetworkHead(self._module, params, self.noise, self._base.layout)
         return self._base.policy._replace(env=self.env, head=head)
-
-
-def _with_params(actor: Any, params: Any) -> NetworkActor:
-    return dataclasses.replace(actor, head=dataclasses.replace(actor.head, params=params))
 
 
 def _keys(state: ReinforceState) -> Array:

@@ -14,12 +14,14 @@ from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Algorithm, spread_of
 from tpgjax.cores import on_all_cores
 from tpgjax.features.agents import Agents
-from tpgjax.features.fixed_sets import hand_coded, tabular
+from tpgjax.features.fixed_sets import hand_coded, of_scalars, tabular
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import MOST_WEIGHTS, Measure
-from tpgjax.features.notation import parse_features
+from tpgjax.features.notation import assemble, parse
 from tpgjax.features.policy import FeaturePolicy
+from tpgjax.features.programs import Programs, with_programs
 from tpgjax.features.sarsa import SarsaRules
+from tpgjax.heads.policy import Policy
 from tpgjax.rollout.learning import learn
 
 _MOST_SCORES, _MOST_POOL = 10**8, 2**30
@@ -90,6 +92,10 @@ class FixedFeatures(SarsaAlgorithm):
     def feature_set(self) -> FeatureSet:
         """Return the features of every agent."""
 
+    @property
+    def _bids(self) -> Programs | None:
+        return None
+
     def init(self, key: Array) -> SarsaState:
         agents = Agents.of(
             self.feature_set(), self.agents, self.actions, self.env.optimistic_return
@@ -103,7 +109,7 @@ class FixedFeatures(SarsaAlgorithm):
         keys = jax.random.split(jax.random.fold_in(state.key, state.generation), self.agents)
         tiles = len(state.agents.weights) // self.agents
         agents, returns, steps = learn(
-            self.env, state.agents, keys, self.episodes, self.rules, tiles
+            self.env, state.agents, keys, self.episodes, self.rules, tiles, programs=self._bids
         )
         means = returns.mean(1)
         state = state._replace(
@@ -117,7 +123,7 @@ class FixedFeatures(SarsaAlgorithm):
     def champion(self, state: SarsaState) -> FeaturePolicy:
         """Return the agent with the highest mean return over all its training."""
         tiles = len(state.agents.weights) // self.agents
-        return FeaturePolicy(self.env, *state.agents.one(state.totals.argmax(), tiles))
+        return FeaturePolicy(self.env, *state.agents.one(state.totals.argmax(), tiles), self._bids)
 
 
 class Sarsa(FixedFeatures):
@@ -129,6 +135,8 @@ class Sarsa(FixedFeatures):
 
     name = "sarsa"
 
+    base: Policy | Programs | None = None  # a graph, whose bids become the scalars bid0, bid1...
+
     features: str | Sequence[str] = setting("hand-coded", "Or groups in the paper's notation.")
     # A user's own, which `features` names.
     measures: tuple[Measure, ...] = dataclasses.field(
@@ -137,11 +145,22 @@ class Sarsa(FixedFeatures):
 
     def __post_init__(self) -> None:
         vars(self)["measures"] = tuple(self.measures)
+        if self.base is not None and not isinstance(self.base, Programs):
+            vars(self)["base"] = Programs.of_bids(self.base, self.env)
         super().__post_init__()
 
     def feature_set(self) -> FeatureSet:
-        text = hand_coded(self.env) if self.features == "hand-coded" else self.features
-        return parse_features(text, self.env, self.measures)
+        names = [f"bid{i}" for i in range(len(self._bids.scaling) if self._bids else 0)]
+        usual = of_scalars(names) or hand_coded(self.env)
+        components = with_programs(self.env.components, names)
+        groups = parse(
+            usual if self.features == "hand-coded" else self.features, components, self.measures
+        )
+        return assemble(groups, components, (*self.env.input_names, *names))
+
+    @property
+    def _bids(self) -> Programs | None:
+        return self.base if isinstance(self.base, Programs) else None
 
 
 class TabularSarsa(FixedFeatures):

@@ -16,6 +16,7 @@ from tpgjax.fingerprints import first_alike
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.mutation import TeamRules
+from tpgjax.graphs.novelty import diversify
 from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.actor import GraphActor, Head
@@ -35,6 +36,8 @@ class TPGState(NamedTuple):
     graph: Graph
     scores: Array  # float32[teams, episodes]: from the last time that each team played
     due: Array  # int32[teams]: the generation from which a root must play again
+    plays: Array  # int32[teams]: how many generations its scores are the mean of
+    archive: Array | None  # float32[states, inputs]
     survivors: Array  # int32[roots]: teams, best first; `TPG.survivor_count` of them count
     overflow: Array
 
@@ -130,13 +133,46 @@ class TPG(Evolution):
             graph=self.breeder.found(founding_key, self.survivor_count, learners, teams),
             scores=jnp.zeros((teams, self.episodes), jnp.float32),
             due=jnp.zeros(teams, jnp.int32),
+            plays=jnp.zeros(teams, jnp.int32),
+            archive=Starts.draw(self.env, key, 32).obs if self.remutations else None,
             survivors=jnp.arange(self.roots, dtype=jnp.int32),
             overflow=jnp.bool_(False),
         )
         return on_all_cores(state)
 
     def step(self, state: TPGState) -> tuple[TPGState, Info]:
-        return self.tell(state, self.play(self.ask(state)))
+        state, info = self.tell(state, self.play(self.ask(state)))
+        if self.remutations:
+            from tpgjax.kernel import as_kernel
+            from tpgjax.rollout.episodes import play_lanes, step_words
+
+            starts = Starts.draw(self.env, _Keys.of(state).validation, 32)
+            actor = self._compact_actor(state.graph)
+
+            def watch(rec, m):
+                keep = m.alive & (
+                    step_words(starts.keys, m.time + 77777) % jnp.uint32(m.time + 1) == 0
+                )
+                return jnp.where(keep[None], m.obs, rec)
+
+            def go():
+                p = play_lanes(
+                    self.env,
+                    actor,
+                    state.survivors[0],
+                    starts,
+                    jnp.ones(32, bool),
+                    watch=watch,
+                    record=starts.obs.T,
+                )
+                return p.record, p.steps
+
+            rec, steps = as_kernel(go)
+            state, info = (
+                state._replace(archive=rec.T),
+                info._replace(env_steps=info.env_steps + steps),
+            )
+        return state, info
 
     def ask(self, state: TPGState) -> Candidates:
         """Breed the children, and mark the roots that have no score or a stale one."""
@@ -144,6 +180,15 @@ class TPG(Evolution):
         graph = self.breeder.replenish(
             keys.breeding, state.graph, state.survivors, self.survivor_count, self.roots
         )
+        if state.archive is not None:
+            graph = diversify(
+                jax.random.fold_in(keys.breeding, 9),
+                self.breeder,
+                graph,
+                state.graph.learner_count,
+                state.archive,
+                self.remutations,
+            )
         playing = (
             graph.roots() & (state.due <= state.generation) & ~graph.overflow & ~state.overflow
         )
@@ -175,7 +220,10 @@ class TPG(Evolution):
         overflow = state.overflow | graph.overflow | results.overflow
         playing &= ~overflow
         fresh = jnp.where(jnp.isfinite(results.scores), jnp.float32(results.scores), -jnp.inf)
-        scores = choose(playing, fresh, state.scores)
+        plays = jnp.where(playing, state.plays * self.averaging + 1, state.plays)
+        weight = 1 / jnp.float32(plays[:, None])
+        means = choose(plays > 1, (1 - weight) * state.scores + weight * fresh, fresh)
+        scores = choose(playing, means, state.scores)
         due = jnp.where(playing, state.generation + self.skip + 1, state.due)
 
         is_root = graph.roots()
@@ -192,6 +240,8 @@ class TPG(Evolution):
             graph=graph.keep(kept),
             scores=compact(scores, kept),
             due=compact(due, kept),
+            plays=compact(plays, kept),
+            archive=state.archive,
             survivors=jnp.where(overflow, state.survivors, survivors),
             overflow=overflow,
         )
@@ -203,6 +253,7 @@ class TPG(Evolution):
             graph=state.graph.resized(learners, teams),
             scores=resize(state.scores, teams),
             due=resize(state.due, teams),
+            plays=resize(state.plays, teams),
             overflow=jnp.zeros_like(state.overflow),
         )
 

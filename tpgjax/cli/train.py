@@ -52,7 +52,7 @@ def command(
     generations: Annotated[int | None, Option(help="Run exactly this many.")] = None,
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
-    base: Annotated[Path | None, Option(help="A policy for tpg-reinforce to start from.")] = None,
+    base: Annotated[Path | None, Option(help="A policy whose bids to learn from.")] = None,
     out: Annotated[
         Path | None, Option(help="The run folder; by default a new one in runs/.")
     ] = None,

@@ -1,7 +1,9 @@
 """Who survives, and what a child inherits (sections 5.4, 6.2 and 6.3)."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -50,17 +52,53 @@ def draw_parents(draws: Array, fitness: Array, count: Array, sharpness: ArrayLik
     return weighted(draws, jnp.where(counts, jnp.exp(sharpness * scaled), 0))
 
 
-def inherit(
-    agents: Agents, parents: Array, features: FeatureSet, factor: Array, fresh: Array
-) -> Agents:
-    """Return children with these features, and `factor` times their parents' weights.
+class Heritage(NamedTuple):
+    """Where the weights of each child come from. Each array is [children]."""
 
-    The groups that a parent lacks start at `fresh`. All but `agents` have a row for each child.
-    """
-    children = Agents(features, agents.weights)
+    parent: Array
+    factor: Array  # on the inherited weights
+    fresh: Array  # the weights of a new group
+    gap: Array  # the parent's first tile that is not handed down
+    gap_size: Array
+
+
+def drop_group(features: FeatureSet, draw: Array) -> tuple[FeatureSet, Array, Array]:
+    """Remove a random group from one set. Also returns its first tile, and its size."""
+    index, sizes = jnp.arange(features.room, dtype=jnp.int32), features.groups.size
+    dropped = jnp.int32(draw * jnp.float32(features.count))
+    groups = compact(features.groups, (index != dropped) & (index < features.count))
+    first = jnp.where(index < dropped, sizes, 0).sum(dtype=jnp.int32)
+    return features._replace(groups=groups, count=features.count - 1), first, sizes[dropped]
+
+
+def inherit(agents: Agents, features: FeatureSet, heritage: Heritage) -> Agents:
+    """Return children with these features, and with weights from their parents among `agents`."""
+    children, (parent, factor, fresh, gap, gap_size) = Agents(features, agents.weights), heritage
+    # What a dropped group added to every value goes to the new one, judged by a few of its tiles.
+    few = (agents.first[parent] + gap)[:, None] + gap_size[:, None] * jnp.arange(1, 16, 2)[
+        None
+    ] // 16
+    fresh += jnp.where(gap_size > 0, gather(agents.weights, few).mean((1, 2)), 0)
+
     row, child = jnp.arange(len(agents.weights)), children.owners()
-    inherited = gather(children.first + agents.features.tiles[parents], child) > row
-    source = gather(agents.first[parents] - children.first, child) + row
+    inherited = gather(children.first + agents.features.tiles[parent] - gap_size, child) > row
+    source = gather(agents.first[parent] - children.first, child) + row
+    source += jnp.where(row >= gather(children.first + gap, child), gather(gap_size, child), 0)
     old = gather(factor, child)[:, None] * gather(agents.weights, source)
     new = jnp.where(row < features.tiles.sum(), gather(fresh, child), 0)
     return Agents(features, jnp.where(inherited[:, None], old, new[:, None]))
+
+
+def untaught(agents: Agents, value: ArrayLike) -> Agents:
+    """Return the agents with every action worth `value`, as Darwinian evolution starts them."""
+    each = value / jnp.float32(jnp.maximum(agents.features.count, 1))
+    is_used = jnp.arange(len(agents.weights)) < agents.features.tiles.sum()
+    weights = jnp.where(is_used, gather(each, agents.owners()), 0)
+    return agents._replace(weights=jnp.broadcast_to(weights[:, None], agents.weights.shape))
+
+
+def deal_episodes(means: Array, episodes: int, most: int, sharpness: ArrayLike) -> Array:
+    """Share out `episodes` for each agent, by the soft-max of their ranks, with `most` for any."""
+    rank = jnp.float32(means.argsort().argsort()) / len(means)
+    shares = jax.nn.softmax(sharpness * rank) * len(means) * episodes
+    return jnp.int32(jnp.minimum(jnp.round(shares), most))

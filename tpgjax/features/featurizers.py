@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from envs_jax import Components, InputError
 from envs_jax.chance import uniforms
@@ -23,10 +24,21 @@ Odds = tuple[tuple[Featurizer, float], ...]
 
 _MOVING_WEIGHT = 4  # of a moving point, against a landmark's 1
 _MOST_LEAVES, _MOST_TILES = 3, 9999  # of an interaction
+_FINEST = 64  # tiles on an axis
 _TRIES = 1000
 
 
-def tile_measure(measure: Measure, key: Array, features: FeatureSet) -> tuple[Group, Array]:
+class Leanings(NamedTuple):
+    """How mutation departs from the paper's."""
+
+    featurizers: Array | None = None  # a factor on the chance of each
+    components: Array | None = None  # likewise, in the order of their names
+    vary_tiles: ArrayLike = 0.0  # the chance that a new group of one measure has other tiles
+
+
+def tile_measure(
+    measure: Measure, favour: Array | None, key: Array, features: FeatureSet
+) -> tuple[Group, Array]:
     """Tile a measure of distinct random components. The first point is a moving one."""
     components = features.vocabulary.components
     offset, *draws = uniforms(key, 1 + len(measure.takes))
@@ -36,7 +48,8 @@ def tile_measure(measure: Measure, key: Array, features: FeatureSet) -> tuple[Gr
         weights = np.full(len(components.of(kind)), _MOVING_WEIGHT, np.float32)
         if kind == "point":
             weights[len(components.points) :] = 1 if earlier else 0
-        unused = jnp.asarray(weights)
+        first = components.names.index(components.of(kind)[0])
+        unused = jnp.asarray(weights) * (1 if favour is None else favour[first:][: len(weights)])
         for part in earlier:
             unused = jnp.where(jnp.arange(len(weights)) == part, 0, unused)
         parts.append(weighted(draw, unused))
@@ -59,10 +72,23 @@ def interaction(key: Array, features: FeatureSet) -> tuple[Group, Array]:
     first, second = (_any_group(draw, features) for draw in uniforms(key, 2))
     axis, taken = jnp.arange(len(first.tiles)), first.used.sum()
     product = choose(axis < taken, first, gather(second, axis - taken))
-    leaves = features.axes_where(product, lambda reading: reading.number == 0).sum()
+    leaves = _leaves(features, product)
     fits = (taken + second.used.sum() <= len(axis)) & (leaves <= _MOST_LEAVES)
     small = jnp.float32(first.size) * jnp.float32(second.size) <= _MOST_TILES
     return product, (first.label != second.label).any() & fits & small
+
+
+def _vary_tiles(key: Array, features: FeatureSet, group: Group, chance: ArrayLike) -> Group:
+    """Give a group of one measure from half to twice as many tiles."""
+    coin, draw = uniforms(key, 2)
+    tiles = jnp.clip(jnp.round(jnp.float32(group.tiles) * jnp.exp2(2 * draw - 1)), 2, _FINEST)
+    shifts = features.axes_where(group, lambda reading: reading.measure.shifts)
+    varies = shifts & (_leaves(features, group) == 1) & (coin < chance)
+    return group._replace(tiles=jnp.where(varies, jnp.int32(tiles), group.tiles))
+
+
+def _leaves(features: FeatureSet, group: Group) -> Array:
+    return features.axes_where(group, lambda reading: reading.number == 0).sum()
 
 
 def _any_group(draw: Array, features: FeatureSet) -> Group:
@@ -122,24 +148,35 @@ def _applies(featurizer: Featurizer, components: Components) -> bool:
     return not isinstance(featurizer, Measure) or featurizer.applies(components)
 
 
-def mutate_features(key: Array, features: FeatureSet, odds: Odds, most_tiles: int) -> FeatureSet:
+def mutate_features(
+    key: Array,
+    features: FeatureSet,
+    odds: Odds,
+    most_tiles: int,
+    leanings: Leanings = Leanings(),  # noqa: B008
+) -> tuple[FeatureSet, Array]:
     """Add one group, from featurizers that are drawn until one offers something.
 
-    The set stays as it is if none does in 1,000 tries, or if it is at a limit.
+    Also returns that one's number. The set stays as it is if none does in 1,000 tries, or if it
+    is at a limit.
     """
     branches = [
-        functools.partial(tile_measure, each) if isinstance(each, Measure) else each
+        functools.partial(tile_measure, each, leanings.components)
+        if isinstance(each, Measure)
+        else each
         for each, _ in odds
     ]
     weights = jnp.float32([weight for _, weight in odds])
+    weights *= 1 if leanings.featurizers is None else leanings.featurizers
 
-    def propose(carry: tuple[Array, Group, Array]) -> tuple[Array, Group, Array]:
+    def propose(carry: tuple[Array, Group, Array, Array]) -> tuple[Array, Group, Array, Array]:
         choice_key, own_key = jax.random.split(jax.random.fold_in(key, carry[0]))
         choice = weighted(uniforms(choice_key, 1)[0], weights)
         group, offered = lax.switch(choice, branches, own_key, features)
-        return carry[0] + 1, group, offered & (group.size > 0)
+        return carry[0] + 1, group, offered & (group.size > 0), choice
 
-    start = jnp.int32(0), gather(features.groups, jnp.int32(0)), jnp.bool_(False)
-    _, group, offered = lax.while_loop(lambda c: ~c[2] & (c[0] < _TRIES), propose, start)
+    start = jnp.int32(0), gather(features.groups, jnp.int32(0)), jnp.bool_(False), jnp.int32(0)
+    _, group, offered, choice = lax.while_loop(lambda c: ~c[2] & (c[0] < _TRIES), propose, start)
+    group = _vary_tiles(jax.random.fold_in(key, _TRIES), features, group, leanings.vary_tiles)
     fits = (features.count < MOST_GROUPS) & (features.tiles + group.size <= most_tiles)
-    return choose(offered & fits, features.add(group), features)
+    return choose(offered & fits, features.add(group), features), choice

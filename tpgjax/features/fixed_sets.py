@@ -1,6 +1,7 @@
 """Feature sets that do not evolve: the paper's hand-coded ones, and a table (section 4)."""
 
 import itertools
+from collections.abc import Sequence
 
 from envs_jax import Environment
 from tpgjax.features.groups import FeatureSet
@@ -37,11 +38,16 @@ def hand_coded(env: Environment) -> list[str]:
     groups = [f"Flag({name})" for name in components.flags]
     if env.name in _MEASUREMENTS:
         return groups + [f"{each} x10" for each in _MEASUREMENTS[env.name].split()]
-    scalars = [f"Scalar({name})" for name in components.scalars]
+    points = [f"Point-XY({name}) x10" for name in components.points]
+    return groups + points + of_scalars(list(components.scalars))
+
+
+def of_scalars(names: Sequence[str]) -> list[str]:
+    """Return ten tilings of each scalar and, if they are few, four of each pair."""
+    scalars = [f"Scalar({name})" for name in names]
     pairs = itertools.combinations(scalars if len(scalars) <= _MOST_CROSSED else (), 2)
-    groups += [f"Point-XY({name}) x10" for name in components.points]
-    groups += [f"{each} x10" for each in scalars]
-    return groups + [f"Interaction({first} * {second}) x4" for first, second in pairs]
+    singles = [f"{each} x10" for each in scalars]
+    return singles + [f"Interaction({first} * {second}) x4" for first, second in pairs]
 
 
 def tabular(env: Environment) -> FeatureSet:

@@ -13,6 +13,7 @@ from tpgjax.features.encoding import Encoder, LoweredSet, for_lanes
 from tpgjax.features.groups import AXES, FeatureSet
 from tpgjax.features.measures import MEASURES
 from tpgjax.features.notation import assemble, leaves
+from tpgjax.features.programs import Gauges, Programs
 from tpgjax.features.sarsa import choose_action
 from tpgjax.features.stamps import Stamped
 from tpgjax.heads.agent import Agent
@@ -26,16 +27,22 @@ class FeaturePolicy(NamedTuple):
     env: Environment
     features: FeatureSet
     weights: Array  # float32[tiles, actions], group after group
+    programs: Programs | None = None  # the features' last inputs are their bids
 
     @property
     def root(self) -> Array:
         """The number by which the actor knows this policy."""
         return jnp.int32(0)
 
+    @property
+    def program_names(self) -> tuple[str, ...]:
+        return self.features.vocabulary.input_names[len(self.env.input_names) :]
+
     def actor(self) -> "_Actor":
         """Return the policy lowered, ready to act on batches."""
         lowered = LoweredSet.of(self.features, jnp.int32(0))
-        return _Actor(lowered, Stamped.of(self.weights), self.env.action_space)
+        gauges = self.programs and self.programs.lowered()
+        return _Actor(lowered, Stamped.of(self.weights), gauges, self.env.action_space)
 
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
@@ -56,13 +63,20 @@ class FeaturePolicy(NamedTuple):
         Most policies then share compiled code, and compute alike before and after they are saved.
         """
         components, groups = self.features.vocabulary.components, leaves(self.features)
+        measured = {part for group in groups for leaf in group for part in leaf.parts}
+        names = [name for name in self.program_names if name in measured]
+        unused = set(self.program_names) - measured
+        scalars = {name: each for name, each in components.scalars.items() if name not in unused}
+        components, programs = dataclasses.replace(components, scalars=scalars), None
+        if self.programs and names:
+            programs = self.programs.only([*map(self.program_names.index, names)])
         measures = [each for each in MEASURES.values() if each.applies(components)]
         shape = roomy(len(groups), 16), AXES
-        features = assemble(groups, components, self.env.input_names, measures, shape)
+        features = assemble(groups, components, (*self.env.input_names, *names), measures, shape)
         tiles = sum(features.group_sizes())
         weights = np.zeros((roomy(tiles, 2**15), self.weights.shape[1]), np.float32)
         weights[:tiles] = np.asarray(self.weights)[:tiles]
-        return FeaturePolicy(self.env, *jax.device_put((features, weights)))
+        return FeaturePolicy(self.env, *jax.device_put((features, weights)), programs)
 
 
 _lower = jax.jit(FeaturePolicy.actor)
@@ -74,11 +88,13 @@ _Carry = tuple[Encoder, tuple[Array, Array]]
 class _Actor:
     lowered: LoweredSet
     table: Stamped
+    gauges: Gauges | None
     space: Space
 
     @property
     def inputs(self) -> int:
-        return len(self.lowered.vocabulary.input_names)
+        derived = len(self.gauges.scaling) if self.gauges else 0
+        return len(self.lowered.vocabulary.input_names) - derived
 
     def start(self, lanes: int, spent: _Carry | None = None) -> _Carry:
         if spent is not None:
@@ -90,7 +106,9 @@ class _Actor:
         self, who: Array, carry: _Carry, words: Array, obs: Array, active: Array
     ) -> tuple[Array, _Carry]:
         encoder, scratch = carry
-        _, tiles = scratch = encoder.encode(list(jnp.float32(obs)), scratch)
+        inputs = list(jnp.float32(obs))
+        inputs = self.gauges.read(inputs) if self.gauges else inputs
+        _, tiles = scratch = encoder.encode(inputs, scratch)
 
         def weigh(band: Array) -> tuple[None, Array]:
             return None, self.table.weights(take(tiles, band).reshape(-1, len(active))).sum(0)

@@ -5,9 +5,17 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
+from envs_jax.chance import derive
+from tpgjax.chance import below, words
+from tpgjax.kernel import as_kernel
+from tpgjax.loops import count_up
+from tpgjax.tables import put, take
+
 # (key, scores[teams, episodes], is_root[teams]) → all teams in order, with the survivors first.
 # Teams are numbered from the oldest.
 Selection = Callable[[Array, Array, Array], Array]
+
+_TOURNAMENT, _CASES = 4, 32
 
 
 def truncation(key: Array, scores: Array, is_root: Array) -> Array:
@@ -20,4 +28,43 @@ def truncation(key: Array, scores: Array, is_root: Array) -> Array:
     return jnp.lexsort((-scores.mean(1), ~is_root))
 
 
-SELECTIONS: dict[str, Selection] = {"truncation": truncation}
+def tournament(key: Array, scores: Array, is_root: Array) -> Array:
+    """Deal the roots into groups of four. The winners come first, then the runners-up and so on."""
+    order, rank = truncation(key, scores, is_root), jnp.arange(len(is_root), dtype=jnp.int32)
+    is_last = ~is_root[order]
+    group = jnp.lexsort((derive(words(key), rank), is_last)).argsort() // _TOURNAMENT
+    place = jnp.lexsort((rank, group)).argsort() % _TOURNAMENT
+    return order[jnp.lexsort((place, is_last))]
+
+
+def lexicase(key: Array, scores: Array, is_root: Array) -> Array:
+    """ε-lexicase (La Cava, Spector and Danai 2016), which spares the specialists.
+
+    The fittest root comes first. Each further one is the fittest of those that stay near the best
+    through 32 random episodes in turn, where near is within the median absolute deviation.
+    """
+    order, salt = truncation(key, scores, is_root), words(key)
+    cases, roots = scores[order].T, is_root[order]
+    counted = jnp.where(roots[None] & jnp.isfinite(cases), cases, jnp.nan)
+    deviations = abs(counted - jnp.nanmedian(counted, 1, keepdims=True))
+    margins = jnp.nan_to_num(jnp.nanmedian(deviations, 1))
+    last = len(order)
+
+    def pick(turn: Array, turns: Array) -> Array:
+        def sift(i: Array, left: Array) -> Array:
+            case, margin = take((cases, margins), below(derive(derive(salt, turn), i), len(cases)))
+            return left & (case >= jnp.where(left, case, -jnp.inf).max() - margin)
+
+        left = count_up(0, _CASES, sift, roots & (turns == last))
+        return put(turns, left.argmax(), turn)
+
+    first = jnp.full(last, last, jnp.int32).at[0].set(0)
+    turns = as_kernel(lambda: count_up(1, roots.sum(), pick, first))
+    return order[jnp.argsort(turns)]
+
+
+SELECTIONS: dict[str, Selection] = {
+    "truncation": truncation,
+    "tournament": tournament,
+    "lexicase": lexicase,
+}

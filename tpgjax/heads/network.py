@@ -120,6 +120,9 @@ class NetworkActor(GraphActor):
         drawn = actions.sample(self.space, outputs, words, self.head.noise, explore=False)
         return actions.decode(self.space, drawn), workspace
 
+    def with_params(self, params: Any) -> "NetworkActor":
+        return dataclasses.replace(self, head=dataclasses.replace(self.head, params=params))
+
     def think(self, who: Array, workspace: Workspace, active: Array) -> Thought:
         """Walk the graph, and apply the module to what the walk leaves."""
         _, workspace, features = workspace.walk(self.graph, who, active, self.layout)

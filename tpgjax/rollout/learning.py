@@ -19,6 +19,7 @@ from tpgjax.cores import change_on_all_cores, core_count
 from tpgjax.features import traces
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
+from tpgjax.features.programs import Gauges, Programs
 from tpgjax.features.sarsa import Learners, Percept, SarsaRules
 from tpgjax.features.stamps import Stamped
 from tpgjax.loops import each_cell, in_lock_step, most
@@ -56,12 +57,16 @@ def learn(
     episodes: int,
     rules: SarsaRules = SarsaRules(),  # noqa: B008
     tiles: int = 0,
+    quotas: Array | None = None,
+    programs: Programs | None = None,
 ) -> Lessons:
     """Have each agent learn from that many episodes.
 
     Args:
         keys: One for each agent. Agents with the same key meet the same chance in each episode.
         tiles: Roughly how many an agent has. It affects only speed and rounding, from 10,000 up.
+        quotas: int32[agents]: each one plays only so many of the episodes, the last.
+        programs: Those whose bids the features measure, if any.
     """
     count, actions = length(agents.features), agents.weights.shape[1]
     batches = core_count() if in_lock_step() else -(-count // _MOST_LANES)
@@ -72,10 +77,12 @@ def learn(
     used = (lane[None] < each) & (numbers < count)
     sets = choose(used, sets, jax.tree.map(jnp.zeros_like, sets))
     last = jnp.where(used, first + sets.tiles, 0).max(1) - 1
+    quotas = jnp.where(used, episodes if quotas is None else gather(quotas, numbers), 0)
+    gauges = programs and programs.lowered()
     jobs = (
         jax.vmap(Encoder.of)(jax.vmap(jax.vmap(LoweredSet.of))(sets, first)),
         seeds,
-        used,
+        quotas,
         first[:, 0],
         last,
     )
@@ -85,12 +92,12 @@ def learn(
     check_number("max_steps × agents × actions", stamps, int, 1, _MOST_STAMPS)
 
     def job(words: Array, batch: Array) -> tuple[Array, Any]:
-        encoder, seeds, used, first, last = take(jobs, batch)
+        encoder, seeds, quotas, first, last = take(jobs, batch)
         learners = Learners.start(
             encoder, Stamped(words, actions), traces.Ledger.empty(start, period, len(lane))
         )
         learners, returns, steps = _learn_lanes(
-            env, encoder, rules, learners, seeds, used, episodes, (start, first, last)
+            env, encoder, gauges, rules, learners, seeds, quotas, episodes, (start, first, last)
         )
         return learners.table.words, (returns[:, :each].T, steps)
 
@@ -102,19 +109,22 @@ def learn(
 def _learn_lanes(
     env: Environment,
     encoder: Encoder,
+    gauges: Gauges | None,
     rules: SarsaRules,
     learners: Learners,
     seeds: Array,
-    used: Array,
+    quotas: Array,
     episodes: int,
     settlement: tuple[int, Array, Array],
 ) -> tuple[Learners, Array, Array]:
     """Returns the learners, their returns[episodes, lanes] and each lane's steps."""
-    lanes = len(used)
+    lanes = len(quotas)
 
     def turn(carry: tuple[Learners, _Course], _: None) -> tuple[Any, Any]:
         learners, course = carry
         course, seen = _advance(env, course, learners.action, seeds, episodes)
+        if gauges:
+            seen = seen._replace(inputs=gauges.read(seen.inputs))
         ended = jnp.where(course.over == 1, course.episode, episodes)
         return (learners.update(encoder, rules, env.discount, seen), course), (ended, course.total)
 
@@ -136,7 +146,8 @@ def _learn_lanes(
 
     whole, real = jnp.zeros(lanes, jnp.int32), jnp.zeros(lanes, jnp.float32)
     state, _ = jax.vmap(env.reset)(key_of(*seeds.T[:2]))
-    course = _Course(state, jnp.where(used, -1, episodes), whole, whole + 1, real, real, whole)
+    before = jnp.where(quotas > 0, episodes - quotas - 1, episodes)
+    course = _Course(state, before, whole, whole + 1, real, real, whole)
     start = learners, course, jnp.zeros(episodes * lanes + 1, jnp.float32)
     learners, course, returns = lax.while_loop(is_learning, period, start)
     return learners, returns[:-1].reshape(-1, lanes), course.steps

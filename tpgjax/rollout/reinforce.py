@@ -1,7 +1,8 @@
-"""The REINFORCE gradient of a network head (thesis algorithm 15), from a batch of episodes."""
+"""Gradients of a network head from a batch of episodes: REINFORCE, and actor-critic."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,10 @@ from tpgjax.heads.network import NetworkActor
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Moment, Starts, play_lanes
 from tpgjax.tables import blank, put, take
+
+T = TypeVar("T")
+
+MOST_EXPERIENCE = 2**28  # floats
 
 
 class Experience(NamedTuple):
@@ -75,42 +80,83 @@ def explore(
     )
 
 
+class Critic(NamedTuple):
+    """A state's value as a linear function of the features and of their sizes."""
+
+    weights: Array  # float32[2, features]
+    bias: Array
+
+    @staticmethod
+    def blank(features: int) -> "Critic":
+        return Critic(jnp.zeros((2, features), jnp.float32), jnp.float32(0))
+
+    def values(self, features: Array) -> Array:
+        """Return the value in each lane of float32[features × lanes]."""
+        features = features.reshape(self.weights.shape[1], -1)
+        return self.weights[0] @ features + self.weights[1] @ abs(features) + self.bias
+
+
+def actor_critic_gradient(
+    actor: NetworkActor, critic: Critic, played: Lanes, gamma: ArrayLike, decay: ArrayLike
+) -> tuple[Any, Critic]:
+    """Return the gradients of the head and of the critic, by offline TD(λ).
+
+    Each weighs step t by A_t = δ_t + γλ·A_t+1, where δ_t = r_t + γ·V_t+1 − V_t.
+    """
+
+    def weigh(time: Array, step: Experience, alive: Array, carry: Any) -> tuple[Array, Any]:
+        later, advantage, gradient = carry
+        value, pull = jax.vjp(lambda critic: critic.values(step.features), critic)
+        error = step.reward + gamma * later - value
+        advantage = jnp.where(alive, error + gamma * decay * advantage, 0)
+        gradient = jax.tree.map(jnp.add, gradient, *pull(advantage / len(alive)))
+        return advantage, (jnp.where(alive, value, 0), advantage, gradient)
+
+    zeros = jnp.zeros_like(played.returns)
+    start = zeros, zeros, jax.tree.map(jnp.zeros_like, critic)
+    gradient, (*_, of_critic) = _backward(actor, played, weigh, start)
+    return gradient, of_critic
+
+
 def policy_gradient(
     actor: NetworkActor, played: Lanes, gamma: ArrayLike, textbook: bool = False
 ) -> Any:
-    """Return the mean over episodes of Σ_t A_t ∇ ln π(action_t), for the head's parameters.
+    """Algorithm 15: return the mean over episodes of Σ_t A_t ∇ ln π(action_t), for the head.
 
     G_t is the return from step t on, discounted by `gamma`. A_t is G_t less its mean over the
     episodes that reached step t or, in the `textbook` form, γ^t·G_t. An episode that stopped being
     finite is left out.
     """
-    lanes, counts = len(played.returns), jnp.isfinite(played.returns)
 
-    def add_step(back: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
-        returns, gradient, features = carry
-        time = jnp.uint32(played.time) - 1 - back
-        step: Experience = take(played.record, time)
-        alive = counts & (step.alive > 0)
+    def weigh(time: Array, step: Experience, alive: Array, returns: Array) -> tuple[Array, Array]:
         returns = jnp.where(alive, step.reward + gamma * returns, 0)
         if textbook:
-            advantage = returns * jnp.float32(gamma) ** jnp.float32(time)
-        else:
-            advantage = returns - returns.sum() / jnp.maximum(jnp.float32(alive).sum(), 1)
+            return returns * jnp.float32(gamma) ** jnp.float32(time), returns
+        return returns - returns.sum() / jnp.maximum(jnp.float32(alive).sum(), 1), returns
 
-        def outputs(params: Any) -> list[Array]:
-            head = dataclasses.replace(actor.head, params=params)
-            return head.outputs(features, lanes)
+    return _backward(actor, played, weigh, jnp.zeros_like(played.returns))[0]
 
-        _, pull = jax.vjp(outputs, actor.head.params)
+
+def _backward(
+    actor: NetworkActor, played: Lanes, weigh: Callable[..., tuple[Array, T]], carry: T
+) -> tuple[Any, T]:
+    """Add up the gradient from the last step back, with the advantages that `weigh` gives."""
+    lanes, counts = len(played.returns), jnp.isfinite(played.returns)
+
+    def add_step(back: Array, state: tuple[Any, T, Array]) -> tuple[Any, T, Array]:
+        gradient, carry, features = state
+        time = jnp.uint32(played.time) - 1 - back
+        step: Experience = take(played.record, time)._replace(features=features)
+        alive = counts & (step.alive > 0)
+        advantage, carry = weigh(time, step, alive, carry)
+        _, pull = jax.vjp(
+            lambda params: actor.with_params(params).head.outputs(features, lanes),
+            actor.head.params,
+        )
         (more,) = pull([jnp.where(alive, advantage * slope / lanes, 0) for slope in step.slopes])
         # Fetched a turn ahead, the features are copied flat, which XLA vectorises.
-        return (
-            returns,
-            jax.tree.map(jnp.add, gradient, more),
-            take(played.record.features, time - 1),
-        )
+        return jax.tree.map(jnp.add, gradient, more), carry, take(played.record.features, time - 1)
 
-    nothing = jnp.zeros(lanes, jnp.float32), jax.tree.map(jnp.zeros_like, actor.head.params)
-    return count_up(
-        0, played.time, add_step, (*nothing, take(played.record.features, played.time - 1))
-    )[1]
+    nothing = jax.tree.map(jnp.zeros_like, actor.head.params)
+    start = nothing, carry, take(played.record.features, played.time - 1)
+    return count_up(0, played.time, add_step, start)[:2]

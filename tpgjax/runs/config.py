@@ -13,7 +13,7 @@ from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
 from envs_jax.imports import imported
 from envs_jax.settings import check_number, look_up, unknown
-from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
+from tpgjax.algorithms import ALGORITHMS, Algorithm, Sarsa, TPGReinforce, best_for
 from tpgjax.chance import LARGEST_SEED
 from tpgjax.runs.files import blame, read_bytes
 from tpgjax.runs.policy_file import load_policy
@@ -31,7 +31,7 @@ class Config:
 
     algo: Algorithm
     seeds: range
-    base: Any = None  # what `tpg-reinforce` starts from
+    base: Any = None  # the policy whose bids `tpg-reinforce` or `sarsa` reads
     names: dict[str, str] = dataclasses.field(default_factory=dict)  # of what was imported
 
     @staticmethod
@@ -57,7 +57,7 @@ class Config:
         names = {name: given[name] for name in choices if ":" in str(given[name])}
         settings |= {key: imported(name) for key, name in names.items()}
         if "base" in given:
-            if algorithm is not TPGReinforce:
+            if algorithm not in (TPGReinforce, Sarsa):
                 raise InputError(
                     f"{algorithm.name} takes no base policy; did you mean 'tpg-reinforce'?"
                 )

@@ -10,58 +10,39 @@ import numpy as np
 from jax import Array
 
 from envs_jax import Environment
-from envs_jax.settings import LARGEST, check_number, look_up
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.policy import Policy
 from tpgjax.programs.assembly import Assembler
-from tpgjax.programs.instructions import BUILT_IN, INSTRUCTION_SETS, Instruction
-from tpgjax.programs.introns import remove_introns
-from tpgjax.programs.memory import MEMORIES
-from tpgjax.programs.program import Machine, Program
-from tpgjax.runs.files import blame
+from tpgjax.programs.instructions import Instruction
+from tpgjax.programs.program import Program
 from tpgjax.runs.head_file import describe_head, read_head
+from tpgjax.runs.machine_file import describe_machine, read_machine, read_programs, without_introns
 from tpgjax.runs.policy_format import GraphRecord
 from tpgjax.tables import roomy
-
-_remove_introns = jax.jit(jax.vmap(remove_introns, (None, 0, None, None)), static_argnums=(2, 3))
 
 
 def describe_graph(policy: Policy) -> dict[str, Any]:
     """Return the keys of a policy file that describe a graph and its head."""
     _, machine, graph, head = policy = policy.trimmed()
     teams = jax.device_get(graph.teams)
-    names = {value: name for name, value in (INSTRUCTION_SETS | MEMORIES).items()}
     learners = _describe_learners(policy)
+    lines = (line for each in learners for line in each["program"] + each.get("action_program", []))
     return {
         **describe_head(head),
-        "instructions": names.get(machine.arithmetic, [each.name for each in machine.arithmetic]),
-        "registers": machine.registers,
-        "lasting_registers": machine.lasting_registers,
-        "memory": names.get(machine.memory, machine.memory),
-        **_describe_scaling(policy, learners),
+        **describe_machine(machine, policy.env.input_names, lines),
         "teams": [teams.members[i, : teams.size[i]].tolist() for i in range(graph.team_count)],
         "learners": learners,
     }
 
 
-def _describe_scaling(policy: Policy, learners: list[dict[str, Any]]) -> dict[str, Any]:
-    """List the inputs that are both scaled and read."""
-    if policy.machine.scaling is None:
-        return {}
-    lines = (line for each in learners for line in each["program"] + each.get("action_program", []))
-    read = {line.partition(" $")[2] for line in lines}
-    pairs = zip(policy.env.input_names, np.asarray(policy.machine.scaling), strict=True)
-    return {"scaling": {name: row for name, row in pairs if name in read and [*row] != [1, 0]}}
-
-
 def _describe_learners(policy: Policy) -> list[dict[str, Any]]:
     env, machine, graph, head = policy
     bids, action, pointer, acts = graph.learners
-    bids = _remove_introns(machine, bids, (0,), not machine.lasting_registers)
+    bids = without_introns(machine, bids, (0,), not machine.lasting_registers)
     if isinstance(head, ActionProgramHead):
-        acts = _remove_introns(machine, acts, head.outputs(env.action_space), True)
+        acts = without_introns(machine, acts, head.outputs(env.action_space), True)
     learners = jax.device_get(Learner(bids, action, pointer, acts))
     assembler = Assembler(machine, env.input_names)
 
@@ -86,29 +67,9 @@ def read_graph(
     module: nn.Module | None,
 ) -> Policy:
     """Build a file's graph and its head."""
-    machine = _machine(record, instructions)
+    machine = read_machine(record, record.environment.inputs, instructions)
     graph = _graph(record, Assembler(machine, record.environment.inputs))
     return Policy(env, machine, graph, read_head(record, machine, graph, env.action_space, module))
-
-
-def _machine(record: GraphRecord, own: Sequence[Instruction]) -> Machine:
-    names, memory = record.instructions, record.memory
-    if isinstance(names, list) and names:
-        known = BUILT_IN | {each.name: each for each in own}
-        with blame("pass your own instructions to load_policy, or as --instructions"):
-            instructions = tuple(look_up("instruction", name, known) for name in names)
-    else:
-        instructions = look_up("instruction set", names, INSTRUCTION_SETS)
-    chances = tuple(memory) if isinstance(memory, list) else look_up("memory", memory, MEMORIES)
-    inputs = {name: i for i, name in enumerate(record.environment.inputs)}
-    scaling = np.tile(np.array([1, 0], np.float32), (len(inputs), 1))
-    for name, pair in record.scaling.items():
-        numbers = [check_number("scaling", each, float, -LARGEST, LARGEST) for each in pair]
-        scaling[look_up("input", name, inputs)] = numbers
-    machine = Machine(
-        instructions, record.registers, len(inputs), chances, record.lasting_registers
-    )
-    return machine.replace(scaling=jax.device_put(scaling)) if record.scaling else machine
 
 
 def _graph(record: GraphRecord, assembler: Assembler) -> Graph:
@@ -118,11 +79,9 @@ def _graph(record: GraphRecord, assembler: Assembler) -> Graph:
     max_length = roomy(max(map(len, texts)), 32)
 
     def programs(texts: list[list[str]]) -> Program:
-        rows = []
-        for i, lines in enumerate(texts):
-            with blame(f"learner {i}"):
-                rows.append(assembler.read(lines, max_length))
-        return jax.tree.map(lambda *arrays: np.stack(arrays), *rows)
+        return read_programs(
+            assembler, {f"learner {i}": t for i, t in enumerate(texts)}, max_length
+        )
 
     def column(values: Any) -> Array:
         return jax.device_put(np.array(values, np.int32))

@@ -82,7 +82,7 @@ def load_policy(
         if isinstance(env, Classification) and env.values() != saved.settings:
             raise InputError(f"the environment needs this policy's {saved.settings!s:.200}")
         if isinstance(record, FeatureRecord):
-            return read_features(record, env, measures)
+            return read_features(record, env, measures, instructions)
         return read_graph(record, env, instructions, module)
 
 

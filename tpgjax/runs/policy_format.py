@@ -13,6 +13,7 @@ from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.programs.program import LONGEST_PROGRAM
 
 Format = Literal["tpgjax-policy"]
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]  # a gain and a bias
 VERSION = 1
 MOST_MEGABYTES = 64
 MOST_LEARNERS = 2**15
@@ -69,6 +70,23 @@ class GroupRecord(_Record):
     weights: list[list[float]]  # for each action, one for each tile
 
 
+class MachineRecord(_Record):
+    instructions: Any  # the name of a set, or a list of the names of instructions
+    registers: int
+    lasting_registers: bool = False
+    memory: Any = "none"  # its name, or the chance of a write for each row
+    scaling: dict[str, Pair] = {}
+
+
+class BidRecord(_Record):
+    scaling: Pair
+    program: list[str] = Field(max_length=LONGEST_PROGRAM)
+
+
+class ProgramsRecord(MachineRecord):
+    bids: dict[str, BidRecord] = Field(min_length=1, max_length=256)
+
+
 class _FileRecord(_Record):
     format: Format
     version: int
@@ -80,19 +98,15 @@ class FeatureRecord(_FileRecord):
 
     head: Literal["features"]
     components: ComponentsRecord
+    programs: ProgramsRecord | None = None
     groups: list[GroupRecord] = Field(min_length=1, max_length=MOST_GROUPS)
 
 
-class GraphRecord(_FileRecord):
+class GraphRecord(_FileRecord, MachineRecord):
     """The file of a graph. The last team is the root."""
 
     head: Literal["atomic", "action-programs", "linear-gp", "network"]
     network: NetworkRecord | None = None
-    instructions: Any  # the name of a set, or a list of the names of instructions
-    registers: int
-    lasting_registers: bool = False
-    memory: Any = "none"  # its name, or the chance of a write for each row
-    scaling: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)]] = {}
     teams: list[Annotated[list[int], Field(min_length=1, max_length=LARGEST_TEAM)]] = Field(
         min_length=1, max_length=MOST_TEAMS
     )

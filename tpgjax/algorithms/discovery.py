@@ -1,0 +1,71 @@
+"""The settings of feature discovery."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from envs_jax import Components, InputError, setting
+from tpgjax.algorithms.sarsa import SarsaAlgorithm
+from tpgjax.features import evolution
+from tpgjax.features.featurizers import Odds, read_odds
+from tpgjax.features.measures import SCALAR, Measure
+from tpgjax.features.programs import with_programs
+from tpgjax.features.vocabulary import Vocabulary
+from tpgjax.graphs.selection import SELECTIONS, Selection
+
+
+class Discovery(SarsaAlgorithm):
+    """An algorithm that evolves the features of Sarsa agents."""
+
+    presets: ClassVar = {"paper": {}}
+
+    agents: int = SarsaAlgorithm.with_default("agents", 100)
+    featurizers: str | Mapping[Any, float] = setting("paper", "Or such as `Dist: 2, Retile: 1`.")
+    survival: float = setting(0.15, "Share of the agents that survive and breed.", 0, 1)
+    selection: str | Selection = setting("truncation", "How agents are ranked.", choices=SELECTIONS)
+    sharpness: float = setting(2.0, "The best survivor breeds e^τ times as often as the worst.", 0)
+    cost_discount: float = setting(1.0, "η: below 1, costly feature sets rank lower.", 1e-3, 1)
+    new_weights: str | evolution.NewWeights = setting(
+        "zero", "How a child's new group starts.", choices=evolution.NEW_WEIGHTS
+    )
+    optimism: float = setting(0.5, "For `optimistic`, the share c of the optimistic value.", 0, 1)
+    darwinian: bool = setting(False, "Every agent starts each generation without what it learned.")
+    online: bool = setting(False, "Half of the episodes go mostly to the agents that lead.")
+    credit: float = setting(0.0, "How strongly past success steers the featurizers.", 0, 10)
+    programs: int = setting(
+        0, "Evolved linear programs that `Scalar` may tile.", 0, 256, static=True
+    )
+    drop_group: float = setting(0.0, "Chance that a child's new group replaces an old one.", 0, 1)
+    vary_tiles: float = setting(0.0, "Chance that a new group has ½ to 2 times the tiles.", 0, 1)
+    alpha_decay: float = setting(1.0, "α is multiplied by this after each generation.", 0, 1)
+    epsilon_decay: float = setting(1.0, "ε is multiplied by this after each generation.", 0, 1)
+    greedy_episodes: int = setting(
+        0, "If any, fitness comes from so many more, without learning.", 0, 10**6, static=True
+    )
+    validation_episodes: int = setting(
+        200, "Fresh episodes on which the champions are compared.", 1, 10**5, static=True
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.vocabulary.readings  # noqa: B018  # checks the featurizers
+        if self.programs and SCALAR not in self.vocabulary.measures:
+            raise InputError("programs are tiled by the featurizer Scalar, so list it")
+
+    @property
+    def program_names(self) -> tuple[str, ...]:
+        return tuple(f"program{i}" for i in range(self.programs))
+
+    @property
+    def components(self) -> Components:
+        return with_programs(self.env.components, self.program_names)
+
+    @property
+    def odds(self) -> Odds:
+        return read_odds(self.featurizers, self.components)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        measures = dict.fromkeys(each for each, _ in self.odds if isinstance(each, Measure))
+        return Vocabulary(
+            self.components, (*self.env.input_names, *self.program_names), tuple(measures)
+        )

@@ -1,0 +1,139 @@
+"""Linear programs as measurements: each one's bid is one more scalar for Sarsa to tile.
+
+A population shares one pool of them, as teams share learners.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_jax import Components, Environment, InputError
+from tpgjax.chance import weighted
+from tpgjax.heads.policy import Policy, check_inputs, check_policy
+from tpgjax.loops import count_up, map_rows, scan_rows
+from tpgjax.programs.instructions import CONSTANTS, MULTIPLY, STABLE
+from tpgjax.programs.lowering import lower
+from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
+from tpgjax.programs.program import Machine, Program, unit_scaling
+from tpgjax.programs.tape import Scratch, Tape
+from tpgjax.tables import choose, gather, length, put, take
+
+_INSTRUCTIONS, _REGISTERS, _LINES = (*STABLE, MULTIPLY, *CONSTANTS), 2, 12
+_SAMPLES, _MOST_BIDS = 256, 8
+
+
+class Programs(NamedTuple):
+    """Programs, and what takes the bid of each to about ±1."""
+
+    machine: Machine
+    programs: Program  # [count]
+    scaling: Array  # float32[count, 2]: a gain, 0 for a bid that never changes, and a bias
+
+    @staticmethod
+    def random(key: Array, env: Environment, count: int) -> "Programs":
+        scaling = unit_scaling(*_bounds(env))
+        machine = Machine(_INSTRUCTIONS, _REGISTERS, len(env.input_names), scaling=scaling)
+        keys = jax.random.split(key, count)
+        return _fitted(
+            env, machine, jax.vmap(lambda k: random_program(k, machine, 2, _LINES))(keys)
+        )
+
+    @staticmethod
+    def of_bids(policy: Policy, env: Environment) -> "Programs":
+        """Take a graph's first eight distinct bids that vary, from the root down."""
+        check_policy(policy)
+        check_inputs(policy.env.input_names, env)
+        if (
+            not isinstance(policy, Policy)
+            or policy.machine.memory
+            or policy.machine.lasting_registers
+        ):
+            raise InputError("a base must be a graph without memory or lasting registers")
+        _, machine, graph, _ = policy
+        teams = jax.device_get(graph.teams)
+        order = [i for t in range(policy.root, -1, -1) for i in teams.members[t, : teams.size[t]]]
+        every = jax.jit(_fitted)(env, machine, graph.learners.program)
+        scaling = np.asarray(every.scaling)
+        distinct = {scaling[i].tobytes(): i for i in order if scaling[i, 0]}
+        if not distinct:
+            raise InputError("no bid of the base depends on the inputs")
+        return every.only(list(distinct.values())[:_MOST_BIDS])
+
+    def only(self, numbers: Sequence[int]) -> "Programs":
+        return Programs(self.machine, *gather(self[1:], jnp.array(numbers, jnp.int32)))
+
+    def renewed(self, key: Array, env: Environment, used: Array) -> "Programs":
+        """Replace each program that is not in use, with a mutant of one that is, or a new one."""
+
+        def make(i: Array) -> Program:
+            choice, own = jax.random.split(jax.random.fold_in(key, i))
+            coin, draw = jax.random.uniform(choice, (2,), jnp.float32)
+            parent = take(self.programs, weighted(draw, jnp.float32(used)))
+            mutant = mutate_program(own, self.machine, parent, ProgramRules(min_length=2))
+            fresh = random_program(own, self.machine, 2, length(parent.lines))
+            return choose(used.any() & (coin < 0.5), mutant, fresh)
+
+        new = _fitted(env, self.machine, map_rows(make, len(used), len(used)))
+        return Programs(self.machine, *choose(used, self[1:], new[1:]))
+
+    def lowered(self) -> "Gauges":
+        return Gauges(lower(self.machine, self.programs), self.scaling)
+
+
+class Gauges(NamedTuple):
+    """`Programs`, ready to run."""
+
+    tape: Tape
+    scaling: Array
+
+    def read(self, inputs: Sequence[Array]) -> list[Array]:
+        """Return the inputs, each with a value for each lane, followed by the scaled bids."""
+
+        def run(i: Array, carry: tuple[Scratch, Array]) -> tuple[Scratch, Array]:
+            (bid,), scratch = self.tape.run(i, carry[0])
+            gain, bias = take(self.scaling, i)
+            return scratch, put(carry[1], i, gain * bid + bias)
+
+        count, lanes = len(self.scaling), len(inputs[0])
+        scratch = self.tape.scratch(lanes).load(jnp.stack(inputs))
+        return [
+            *inputs,
+            *count_up(0, count, run, (scratch, jnp.zeros((count, lanes), "float32")))[1],
+        ]
+
+
+def with_programs(components: Components, names: Sequence[str]) -> Components:
+    """Add a scalar for each program."""
+    scalars = {**components.scalars, **dict.fromkeys(names, (-1, 1))}
+    if len(scalars) < len(components.scalars) + len(names):
+        raise InputError(f"a scalar has the name of a program, such as {names[0]}")
+    return dataclasses.replace(components, scalars=scalars)
+
+
+def _bounds(env: Environment) -> tuple[Array, Array]:
+    """Return the range of each input by its component, or else ±1."""
+    components, bounds = env.components, np.tile(np.array([-1, 1], "f"), (len(env.input_names), 1))
+    for name, columns in components.columns(env.input_names).items():
+        if name in components.points and components.field:
+            bounds[columns] = np.transpose([components.field.low, components.field.high])
+        else:
+            bounds[columns] = components.scalars.get(name, (0, 1))
+    return jnp.asarray(bounds[:, 0]), jnp.asarray(bounds[:, 1])
+
+
+def _fitted(env: Environment, machine: Machine, programs: Program) -> Programs:
+    """Scale each bid so that, on inputs drawn within their bounds, ±1 is two deviations."""
+    low, high = (bound[:, None] for bound in _bounds(env))
+    draws = jax.random.uniform(jax.random.key(0), (machine.inputs, _SAMPLES), jnp.float32)
+    tape, count = lower(machine, programs), length(programs)
+    scratch = tape.scratch(_SAMPLES).load(low + (high - low) * draws)
+    (bids,) = scan_rows(lambda scratch, i: tape.run(i, scratch)[::-1], scratch, count, count)
+    mean, spread = bids.mean(1), bids.std(1)
+    varies = jnp.isfinite(spread) & (spread > 1e-4 * abs(mean))
+    scaling = jnp.stack([0.5 / spread, -0.5 * mean / spread], axis=1)
+    return Programs(machine, programs, jnp.where(varies[:, None], scaling, 0))
