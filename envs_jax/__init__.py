@@ -3,6 +3,7 @@
 import importlib.util
 from typing import Any
 
+from envs_jax import shapes
 from envs_jax.acrobot import Acrobot, AcrobotState
 from envs_jax.cartpole import CartPole, CartPoleState, ContinuousCartPole
 from envs_jax.checks import check
@@ -87,4 +88,5 @@ __all__ = [
     "check",
     "make",
     "setting",
+    "shapes",
 ]

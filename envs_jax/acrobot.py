@@ -1,6 +1,7 @@
 """The acrobot (Sutton 1996), with the rules of Gymnasium's Acrobot-v1."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from envs_jax.environment import Environment, Step
 from envs_jax.fusion import stored
 from envs_jax.pendulum import wrap
 from envs_jax.settings import setting
+from envs_jax.shapes import GOAL, GROUND, INK, OURS, THEIRS, Disc, Line, Shape
 from envs_jax.spaces import Box, Discrete
 
 
@@ -95,6 +97,19 @@ class Acrobot(Environment):
         arrived = height > env.goal_height
         obs, reward = jnp.stack(state[:6]), jnp.float32(arrived) - 1
         return state, Step(obs, reward, arrived, state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        upper = math.atan2(obs["sin1"], obs["cos1"])
+        lower = upper + math.atan2(obs["sin2"], obs["cos2"])
+        elbow = math.sin(upper), -math.cos(upper)
+        tip = elbow[0] + math.sin(lower), elbow[1] - math.cos(lower)
+        return [
+            Disc((0, 0), 2.15, GROUND),
+            Line([(-2.15, self.goal_height), (2.15, self.goal_height)], 0.03, GOAL),
+            Line([(0, 0), elbow], 0.18, OURS),
+            Line([elbow, tip], 0.18, THEIRS),
+            *(Disc(joint, 0.055, INK) for joint in [(0, 0), elbow]),
+        ]
 
     def _rates(self, at: AcrobotState, torque: Array) -> tuple[Array, ...]:
         """Return how fast the angles and the spins change, by Lagrange's equations."""

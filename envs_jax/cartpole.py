@@ -1,6 +1,7 @@
 """CartPole (Barto, Sutton and Anderson 1983), with the rules of Gymnasium's CartPole-v1."""
 
 import math
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from envs_jax import trig
 from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
 from envs_jax.settings import setting
+from envs_jax.shapes import FAINT, INK, OURS, THEIRS, Disc, Line, Shape, rectangle
 from envs_jax.spaces import Box, Discrete, Space
 
 
@@ -76,6 +78,18 @@ class CartPole(Environment):
         fallen = (abs(state.position) > self.max_position) | (abs(state.angle) > self.max_angle)
         obs = jnp.stack(state[:4])
         return state, Step(obs, jnp.float32(1), fallen, state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        x, angle, length = obs["position"], obs["angle"], 2 * self.half_length
+        tip = x + length * math.sin(angle), 0.3 + length * math.cos(angle)
+        end = max(min(self.max_position, 5), abs(x)) + 0.3  # A long track would dwarf the cart.
+        return [
+            Line([(-end, -0.02), (end, -0.02)], 0.04, FAINT),
+            rectangle((x - 0.3, 0.08), (x + 0.3, 0.34), OURS),
+            *(Disc((x + side, 0.08), 0.08, INK) for side in (-0.18, 0.18)),
+            Line([(x, 0.3), tip], 0.08, THEIRS),
+            Disc((x, 0.3), 0.03, INK),
+        ]
 
     def _push(self, action: Array) -> Array:
         return jnp.where(action == 1, self.force, -self.force)

@@ -1,6 +1,7 @@
 """The interface of an environment."""
 
 import abc
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jax import Array
 
 from envs_jax.components import Components
 from envs_jax.settings import Configurable, InputError
+from envs_jax.shapes import Shape
 from envs_jax.spaces import Box, Discrete, Space
 
 MOST_INPUTS = 2**16
@@ -85,6 +87,10 @@ class Environment(Configurable, abc.ABC):
     def discrete(self) -> "Environment | None":
         """Return this task with discrete actions and the same inputs, if it has such a form."""
         return self if isinstance(self.action_space, Discrete) else None
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        """Return a picture of one observation, given by input name. Later shapes lie on top."""
+        raise InputError("it has no draw method")
 
     @abc.abstractmethod
     def reset(self, key: Array) -> tuple[Any, Array]:

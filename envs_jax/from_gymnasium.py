@@ -1,6 +1,8 @@
 """Gymnasium's environments, which run on the host."""
 
+import contextlib
 import inspect
+from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
 import gymnasium
@@ -30,15 +32,30 @@ class Gymnasium(Foreign):
 
     def vector(self) -> gymnasium.vector.VectorEnv:
         """Return a new vector environment, whose copies reset only when they are told to."""
-        options: Any = dict(self.options) | {"max_episode_steps": self.max_steps}
         return gymnasium.make_vec(
             self.id,
             self.copies,
             "async" if self.processes else "sync",
             # JAX has threads, so a fork could hang.
             {"autoreset_mode": "Disabled"} | ({"context": "spawn"} if self.processes else {}),
-            **options,
+            **self._arguments(),
         )
+
+    @contextlib.contextmanager
+    def filmed(self) -> Iterator[gymnasium.Env]:
+        """Open one copy, whose `render` gives pixels."""
+        with gymnasium.make(self.id, **self._arguments()) as plain:
+            if "rgb_array" not in plain.metadata.get("render_modes", ()):
+                raise InputError("it has no render mode rgb_array")
+        arguments: Any = self._arguments() | {"render_mode": "rgb_array"}
+        try:
+            with gymnasium.make(self.id, **arguments) as env:
+                yield env
+        except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+            raise InputError(f"{error!s:.300}") from error
+
+    def _arguments(self) -> dict[str, Any]:
+        return dict(self.options) | {"max_episode_steps": self.max_steps}
 
     def reset(self, key: Any) -> NoReturn:
         raise InputError(f"{self.name} is not JAX code; use train and evaluate, or ask and tell")

@@ -1,6 +1,7 @@
 """Simplified Keepaway, as in section 3.2 of the feature paper."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from envs_jax.components import Components, corners
 from envs_jax.environment import Environment, Step
 from envs_jax.plane import Point
 from envs_jax.settings import setting
+from envs_jax.shapes import GRASS, OURS, THEIRS, Disc, Shape, ball, rectangle
 from envs_jax.spaces import Box, Discrete
 
 KEEP, PASS_TO_2, PASS_TO_3 = range(3)
@@ -75,6 +77,15 @@ class Keepaway(Environment):
         )
         state = KeepawayState(keepers, (near, far), state.time + 1)
         return state, Step(state.observe(), jnp.float32(~lost), lost, state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        places = [(obs[f"{player}_x"], obs[f"{player}_y"]) for player in _STARTS]
+        return [
+            rectangle((-0.9, -0.9), (_SIDE + 0.9, _SIDE + 0.9), GRASS),
+            *(Disc(taker, 0.8, THEIRS) for taker in places[3:]),
+            *(Disc(keeper, 0.8, OURS) for keeper in places[:3]),
+            *ball(places[0], 0.45),
+        ]
 
 
 def loss_chance(keepers: tuple[Point, ...], taker: Point, action: Array) -> Array:

@@ -1,5 +1,6 @@
 """Knight Joust (Taylor and Stone 2007), as in section 3.1 of the feature paper."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from envs_jax.environment import Environment, Step
 from envs_jax.fusion import stored
 from envs_jax.plane import Point
 from envs_jax.settings import setting
+from envs_jax.shapes import GOAL, OURS, THEIRS, Disc, Line, Shape, board
 from envs_jax.spaces import Box, Discrete
 
 FORWARD, JUMP_WEST, JUMP_EAST = range(3)
@@ -70,3 +72,11 @@ class KnightJoust(Environment):
         state = JoustState(player, opponent, time + 1)
         over = arrived | player.meets(opponent)
         return state, Step(state.observe(), reward, over, state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        return [
+            *board(_LAST + 1, _LAST + 1),
+            Line([(-0.4, _LAST + 0.6), (_LAST + 0.4, _LAST + 0.6)], 0.2, GOAL),
+            Disc((obs["player_x"], obs["player_y"]), 0.6, OURS),
+            Disc((obs["opponent_x"], obs["opponent_y"]), 0.48, THEIRS),
+        ]

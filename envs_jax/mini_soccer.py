@@ -1,5 +1,6 @@
 """Mini-soccer (Littman 1994) on a larger pitch, as in section 3.3 of the feature paper."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from envs_jax.environment import Environment, Step
 from envs_jax.fusion import stored
 from envs_jax.plane import Point
 from envs_jax.settings import setting
+from envs_jax.shapes import GRASS, OURS, THEIRS, Disc, Shape, ball, board, rectangle
 from envs_jax.spaces import Box, Discrete
 
 NORTH, SOUTH, WEST, EAST, STAND = range(5)
@@ -82,6 +84,20 @@ class MiniSoccer(Environment):
         won, lost = state.player.x == _RIGHT_GOAL, state.opponent.x == _LEFT_GOAL
         reward = jnp.float32(won) - jnp.float32(lost)
         return state, Step(state.observe(), reward, won | lost, state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        player, opponent = ((obs[f"{who}_x"], obs[f"{who}_y"]) for who in ("player", "opponent"))
+        goals = [
+            rectangle((x - 0.5, _GOAL_BOTTOM - 0.5), (x + 0.5, _GOAL_TOP + 0.5), tint)
+            for x, tint in [(_LEFT_GOAL, "#c9dbf6"), (_RIGHT_GOAL, "#f9dbc9")]
+        ]
+        return [
+            *board(_LAST_COLUMN + 1, _LAST_ROW + 1, GRASS),
+            *goals,
+            Disc(player, 0.46, OURS),
+            Disc(opponent, 0.46, THEIRS),
+            *ball(player if obs["player-has-ball"] else opponent, 0.26),
+        ]
 
 
 def _opponents_move(state: SoccerState) -> Array:

@@ -1,15 +1,19 @@
 """Mountain car (Moore 1990), as in Gymnasium's MountainCar-v0 and MountainCarContinuous-v0."""
 
+import math
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_jax import trig
 from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
 from envs_jax.settings import setting
+from envs_jax.shapes import GOAL, GRASS, INK, OURS, Disc, Line, Polygon, Shape
 from envs_jax.spaces import Box, Discrete, Space
 
 LEFT, RIGHT = -1.2, 0.6  # the ends of the road
@@ -19,6 +23,13 @@ class MountainCarState(NamedTuple):
     position: Array
     velocity: Array
     time: Array
+
+
+def _beside_road(x: float, ahead: float = 0, up: float = 0) -> tuple[float, float]:
+    """Return a place in the frame of a car at `x`. The road's slope is cos 3x."""
+    tilt = math.atan(math.cos(3 * x))
+    cos, sin = math.cos(tilt), math.sin(tilt)
+    return x + ahead * cos - up * sin, math.sin(3 * x) / 3 + ahead * sin + up * cos
 
 
 class MountainCar(Environment):
@@ -61,6 +72,19 @@ class MountainCar(Environment):
         state = MountainCarState(position, velocity, state.time + 1)
         obs, reward = jnp.stack(state[:2]), self._reward(action, arrived)
         return state, Step(obs, reward, arrived, state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        road = [_beside_road(x) for x in np.linspace(LEFT - 0.08, RIGHT + 0.08, 60)]
+        car, (x, y) = obs["position"], _beside_road(self.goal_position)
+        body = (-7, 2), (7, 2), (7, 5), (3.5, 5.5), (2, 8), (-4, 8), (-5, 5.5), (-7, 5.5)
+        return [
+            Polygon([*road, (road[-1][0], -0.4), (road[0][0], -0.4)], GRASS),
+            Line(road, 0.006, INK),
+            Polygon([(x, y + 0.18), (x + 0.1, y + 0.145), (x, y + 0.11)], GOAL),
+            Line([(x, y), (x, y + 0.18)], 0.008, INK),
+            Polygon([_beside_road(car, ahead / 100, up / 100) for ahead, up in body], OURS),
+            *(Disc(_beside_road(car, ahead, 0.02), 0.018, INK) for ahead in (-0.04, 0.04)),
+        ]
 
     def _push(self, action: Array) -> Array:
         return action - 1

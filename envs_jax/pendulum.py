@@ -1,6 +1,7 @@
 """The swing-up of a pendulum, with the rules of Gymnasium's Pendulum-v1."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from envs_jax import trig
 from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
 from envs_jax.settings import setting
+from envs_jax.shapes import GOAL, GROUND, INK, OURS, Disc, Line, Shape
 from envs_jax.spaces import Box
 
 
@@ -70,3 +72,12 @@ class Pendulum(Environment):
         state = PendulumState.at(state.angle + env.dt * spin, spin, state.time + 1)
         obs = jnp.stack(state[:3])
         return state, Step(obs, -cost, jnp.bool_(False), state.time >= self.max_steps)
+
+    def draw(self, obs: Mapping[str, float]) -> list[Shape]:
+        tip = -obs["sin"], obs["cos"]
+        return [
+            Disc((0, 0), 1.15, GROUND),
+            Line([(0, 1.1), (0, 1.2)], 0.04, GOAL),
+            Line([(0, 0), tip], 0.14, OURS),
+            Disc((0, 0), 0.04, INK),
+        ]

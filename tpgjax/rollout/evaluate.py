@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_jax import Environment, InputError
@@ -30,7 +31,13 @@ class Trace(NamedTuple):
 
 def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) -> Trace:
     """Return every step of the episodes that `evaluate` would play."""
-    return _trace(policy, env, key, checked_episodes(policy, env, key, episodes))
+    return _trace(policy, env, key, checked_episodes(policy, env, key, episodes))[0]
+
+
+def one_episode(policy: AnyPolicy, env: Environment, key: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first episode's observations, with the one that ends it, and its rewards."""
+    record, last = jax.device_get(_trace(policy, env, key, checked_episodes(policy, env, key, 1)))
+    return np.concatenate([record.obs[record.alive], last]), record.reward[record.alive]
 
 
 def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
@@ -54,7 +61,7 @@ def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
-def _trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Trace:
+def _trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> tuple[Trace, Array]:
     actor, starts, used = policy.actor(), Starts.draw(env, key, episodes), jnp.ones(episodes, bool)
     zeros = jnp.zeros(episodes, jnp.float32)
     room = blank(
@@ -66,7 +73,8 @@ def _trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Tr
             record, moment.time, Trace(moment.obs, moment.action, moment.reward, moment.alive)
         )
 
-    record = as_kernel(
-        lambda: play_lanes(env, actor, policy.root, starts, used, watch=watch, record=room).record
-    )
-    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), record)
+    def record() -> tuple[Trace, Array]:
+        end = play_lanes(env, actor, policy.root, starts, used, watch=watch, record=room)
+        return end.record, end.obs
+
+    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), as_kernel(record))
