@@ -20,23 +20,25 @@ class Walker(NamedTuple):
     scratch: Scratch
     registers: Array | None  # float32[teams × seats, registers, lanes], if they last
     visited: Array | None  # bool[teams]: the registers of the others count as zero
+    wins: Array | None = None  # int32[teams, seats], if they are counted; they outlast episodes
 
     @staticmethod
     def start(graph: LoweredGraph, lanes: int, spent: "Walker | None" = None) -> "Walker":
         """Begin new episodes, in the space of a `spent` walker if there is any."""
         machine, scratch = graph.tape.machine, graph.tape.scratch(lanes)
+        wins = None if spent is None else spent.wins
         if not machine.lasting_registers:
-            return Walker(scratch, None, None)
+            return Walker(scratch, None, None, wins)
         # Clearing the whole pool's registers for each root would take quadratic time.
         shape = graph.members.size, machine.registers, lanes
         registers = jnp.zeros(shape, jnp.float32) if spent is None else spent.registers
-        return Walker(scratch, registers, jnp.zeros(len(graph.sizes), bool))
+        return Walker(scratch, registers, jnp.zeros(len(graph.sizes), bool), wins)
 
     def restart(self, lanes: Array) -> "Walker":
         """Begin a new episode in the marked lanes."""
         held = self.registers
         registers = None if held is None else jnp.where(lanes[None, None], 0, held)
-        return Walker(self.scratch.cleared(lanes), registers, self.visited)
+        return Walker(self.scratch.cleared(lanes), registers, self.visited, self.wins)
 
     def observe(self, obs: Array, words: Array) -> "Walker":
         """Begin a step, with the inputs and a random word for each lane."""
@@ -65,7 +67,7 @@ class Walker(NamedTuple):
                 wins = bids[seat] > best
                 best = jnp.where(wins, bids[seat], best)
                 edge = jnp.where(wins, take(graph.edges, team, seat), edge)
-            position = jnp.where(here, edge, position)
+            position, walker = jnp.where(here, edge, position), walker._count(team, bids, here)
 
             def note(seat: Array, notes: Array) -> Array:
                 start = (jnp.uint32(take(layout.offsets, team)) + seat) * lanes
@@ -99,7 +101,7 @@ class Walker(NamedTuple):
 
     def _bids(self, graph: LoweredGraph, team: Array, here: Array) -> tuple[Array, "Walker"]:
         """Run a team's learners in order. Returns float32[seats, lanes], −∞ for an empty seat."""
-        tape, seats, (scratch, registers, visited) = graph.tape, graph.members.shape[1], self
+        tape, seats, (scratch, registers, visited, _) = graph.tape, graph.members.shape[1], self
 
         def bid(seat: Array, carry: tuple[Array, Scratch, Any]) -> tuple[Array, Scratch, Any]:
             bids, scratch, registers = carry
@@ -118,4 +120,12 @@ class Walker(NamedTuple):
         start = jnp.full((seats, len(here)), -jnp.inf, jnp.float32), scratch.masked(here), registers
         bids, scratch, registers = count_up(0, take(graph.sizes, team), bid, start)
         visited = None if visited is None else put(visited, team, jnp.bool_(True))
-        return bids, Walker(scratch, registers, visited)
+        return bids, Walker(scratch, registers, visited, self.wins)
+
+    def _count(self, team: Array, bids: Array, here: Array) -> "Walker":
+        """Add each lane's winner to the `wins`, which stop short of an overflow."""
+        if self.wins is None:
+            return self
+        won = here[None] & (bids.argmax(0)[None] == jnp.arange(len(bids))[:, None])
+        total = jnp.minimum(take(self.wins, team), 2**31 - 1 - len(here)) + won.sum(1, jnp.int32)
+        return self._replace(wins=put(self.wins, team, total))

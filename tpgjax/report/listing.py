@@ -2,6 +2,8 @@
 
 import operator
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +20,20 @@ from tpgjax.heads.policy import Policy, check_policy
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.tape import Entry, Node, Tape
 from tpgjax.report.formulas import Formulas, formulas, sum_text
+from tpgjax.report.text import count
+
+
+class Seat(NamedTuple):
+    """A learner in one team, in words."""
+
+    pointer: int
+    edge: str  # where it leads
+    lines: list[str]  # its programs
+
+
+@jax.jit
+def _bid_tape(policy: Policy) -> Tape:
+    return policy.actor().graph.tape
 
 
 @jax.jit
@@ -53,10 +69,10 @@ def _feature_names(policy: Policy, head: NetworkHead) -> list[str]:
 
 def _output_names(policy: Policy) -> list[str]:
     head, space = policy.head, policy.env.action_space
-    count = (
+    width = (
         len(head.outputs(space)) if isinstance(head, ActionProgramHead) else actions.width(space)
     )
-    return [f"y{i}" for i in range(count)]
+    return [f"y{i}" for i in range(width)]
 
 
 def _explain(policy: Policy) -> list[str]:
@@ -99,7 +115,7 @@ def listing(policy: Policy | FeaturePolicy) -> str:
 
 def _features(policy: FeaturePolicy) -> str:
     sizes, actions = policy.features.group_sizes(), policy.weights.shape[1]
-    groups = f"{len(sizes)} feature group{'s' * (len(sizes) > 1)}"
+    groups = count(len(sizes), "feature group")
     lines = [f"{policy.env.name}: {groups}, {sum(sizes) * actions} weights"]
     lines += ["The action whose active tiles weigh the most is taken.", "", "  tiles  group"]
     texts = notation(policy.features)
@@ -109,45 +125,57 @@ def _features(policy: FeaturePolicy) -> str:
 
 
 def _graph(policy: Policy) -> str:
-    env, machine, graph, _ = policy = jax.device_get(policy.trimmed())
-    body = _teams(policy)
-    teams = f"{graph.team_count} team{'s' * int(graph.team_count > 1)}"
-    lines = [f"{env.name}: {teams}, {graph.learner_count} learners"]
-    lines.append("The highest bid in a team wins, and the first of equal ones.")
-    for each in machine.instructions:
-        if each.legend and any(_sign(each) in line for line in body):
+    graph, teams = policy.graph, seats(policy)
+    lines = [
+        f"{policy.env.name}: {count(len(teams), 'team')}, {count(graph.learner_count, 'learner')}"
+    ]
+    lines += legend(policy, [seat for team in teams.values() for seat in team])
+    for team, members in teams.items():
+        lines += ["", f"team {team}" + " (root)" * (team == len(teams) - 1)]
+        for seat in members:
+            lines += [f"  {'' if i else seat.edge:<9} {row}" for i, row in enumerate(seat.lines)]
+    return "\n".join(lines)
+
+
+def legend(policy: Policy, shown: Sequence[Seat]) -> list[str]:
+    """Return what a reader of these seats' formulas needs to know."""
+    lines = ["The highest bid in a team wins, and the first of equal ones."]
+    for each in policy.machine.instructions:
+        if each.legend and any(_sign(each) in line for seat in shown for line in seat.lines):
             lines.append(f"{each.legend}.")
-    if machine.lasting_registers:
+    if policy.machine.lasting_registers:
         lines.append("Each learner of each team keeps its registers r0, r1... for the episode.")
-    return "\n".join([*lines, *_explain(policy), *body])
+    return lines + _explain(jax.device_get(policy))
 
 
-def _teams(policy: Policy) -> list[str]:
-    env, machine, graph, head = policy
-    bids, acts = _programs(policy, policy.actor().graph.tape), None
+def seats(policy: Policy) -> dict[int, list[Seat]]:
+    """Return the seats of each team, from the root down."""
+    env, machine, graph, head = policy = jax.device_get(policy.trimmed())
+    bids, acts = _programs(policy, _bid_tape(policy)), None
     if isinstance(head, ActionProgramHead):
         acts = _programs(policy, head.lower(machine, graph, env.action_space))
     layout = head.layout if isinstance(head, NetworkHead) else None
 
-    lines = []
-    for team in reversed(range(graph.team_count)):
-        lines += ["", f"team {team}" + " (root)" * int(team == policy.root)]
-        for seat, learner in enumerate(graph.teams.members[team, : graph.teams.size[team]]):
-            action, pointer = graph.learners.action[learner], graph.learners.pointer[learner]
-            label = env.labels[action] if env.labels else action
-            leaf = f"action {label}" if isinstance(head, AtomicHead) else "act"
-            edge = leaf if pointer == ATOMIC else f"team {pointer}"
-            number = layout.offsets[team] + seat if layout and layout.offsets[team] >= 0 else ""
-            lines += _block(edge, [f"bid{number}"], bids[learner])
-            if acts and pointer == ATOMIC:
-                lines += _block("", _output_names(policy), acts[learner])
-    return lines
+    def seat(team: int, place: int) -> Seat:
+        learner = graph.teams.members[team, place]
+        action, pointer = graph.learners.action[learner], int(graph.learners.pointer[learner])
+        label = env.labels[action] if env.labels else action
+        leaf = f"action {label}" if isinstance(head, AtomicHead) else "act"
+        number = layout.offsets[team] + place if layout and layout.offsets[team] >= 0 else ""
+        lines = _block([f"bid{number}"], bids[learner])
+        if acts and pointer == ATOMIC:
+            lines += _block(_output_names(policy), acts[learner])
+        return Seat(pointer, leaf if pointer == ATOMIC else f"team {pointer}", lines)
+
+    return {
+        team: [seat(team, place) for place in range(graph.teams.size[team])]
+        for team in reversed(range(graph.team_count))
+    }
 
 
-def _block(edge: str, names: list[str], program: Formulas) -> list[str]:
+def _block(names: list[str], program: Formulas) -> list[str]:
     results = [f"{name} = {text}" for name, text in zip(names, program.outputs, strict=True)]
-    rows = [*results, *(f"  {statement}" for statement in program.statements)]
-    return [f"  {edge if i == 0 else '':<9} {row}" for i, row in enumerate(rows)]
+    return [*results, *(f"  {statement}" for statement in program.statements)]
 
 
 def _sign(instruction: Instruction) -> str:

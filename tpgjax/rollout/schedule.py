@@ -35,6 +35,13 @@ def _batches(episodes: int) -> tuple[int, int]:
     return batches, _VECTOR * -(-episodes // (batches * _VECTOR))
 
 
+def batched(starts: Starts) -> tuple[Starts, Array]:
+    """Return the episodes as [batches, lanes], and which of those lanes are used."""
+    batches, lanes = _batches(length(starts))
+    numbers = jnp.arange(batches * lanes).reshape(batches, lanes)
+    return gather(starts, numbers), numbers < length(starts)
+
+
 @functools.partial(jax.jit, static_argnames="usual")
 def play(
     env: Environment,
@@ -74,13 +81,11 @@ def _row_by_row(
     env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts
 ) -> Outcome:
     """Make a job of each individual and batch of episodes."""
-    episodes = length(starts)
+    episodes, table = length(starts), batched(starts)
     batches, lanes = _batches(episodes)
-    numbers = jnp.arange(batches * lanes).reshape(batches, lanes)
-    batched = gather(starts, numbers), numbers < episodes
 
     def job(spent: Any, i: Array) -> tuple[Any, tuple[Array, Array]]:
-        starts, used = take(batched, i % batches)
+        starts, used = take(table, i % batches)
         who, used = take(individuals, i // batches), used & (jnp.int32(i) < jobs)
         played = play_lanes(env, actor, who, starts, used, spent=spent)
         return played.carry, (played.returns, played.steps)

@@ -16,8 +16,8 @@ from tpgjax.rollout.episodes import step_words
 
 
 @jax.jit
-def _start(actor: Actor, like: Array) -> Any:
-    return actor.start(len(like))
+def _start(actor: Actor, like: Array, spent: Any) -> Any:
+    return actor.start(len(like), spent)
 
 
 # One call for both, and one array for the lanes' numbers, since each argument costs microseconds.
@@ -33,10 +33,11 @@ class Simulator:
     """A vector environment whose copies take games from a queue, as each ends its last."""
 
     def __init__(self, env: Environment, vector: Any) -> None:
-        self._env, self._vector = env, vector
+        self._env, self._vector, self.lanes = env, vector, vector.num_envs
+        self.carry: Any = None  # the actor's, after the last `play`
 
     def play(
-        self, actor: Actor, individuals: np.ndarray, key: Array, episodes: int
+        self, actor: Actor, individuals: np.ndarray, key: Array, episodes: int, spent: Any = None
     ) -> tuple[np.ndarray, int]:
         """Have each individual play the same episodes. Returns their returns, and all the steps.
 
@@ -46,21 +47,22 @@ class Simulator:
         actor, seeds = jax.device_put(jax.device_get(actor)), np.asarray(words(key, episodes, 2))
         returns, steps, dealt = np.zeros(games + 1), 0, 0
         numbers = who, time, *_ = np.zeros((4, vector.num_envs), np.uint32)
-        game, ended, carry = np.full(len(who), games), np.ones(len(who), bool), _start(actor, who)
+        game, ended = np.full(len(who), games), np.ones(len(who), bool)
+        self.carry = _start(actor, who, spent)
         while games:
             if ended.any():
-                # A copy that finds the queue empty plays on, and is not counted.
+                # A copy that finds the queue empty plays on, as no team, and is not counted.
                 game[ended] = np.minimum(dealt + np.arange(ended.sum()), games)
                 dealt, time[ended] = dealt + int(ended.sum()), 0
                 if game.min() == games:
                     break
                 who[:], numbers[2:] = (
-                    individuals[game % games // episodes],
+                    np.where(game < games, individuals[game % games // episodes], -1),
                     seeds[game % episodes].T,
                 )
                 obs, _ = vector.reset(seed=numbers[2].tolist(), options=_only(ended))
                 inputs = env.inputs_of(obs)
-            actions, carry = _act(actor, carry, inputs, numbers)
+            actions, self.carry = _act(actor, self.carry, inputs, numbers)
             obs, reward, terminated, truncated, _ = vector.step(
                 env.outer_actions(jax.tree.map(np.asarray, actions))
             )

@@ -1,0 +1,44 @@
+"""A graph in Graphviz's language."""
+
+import textwrap
+
+import graphviz
+from numpy.typing import ArrayLike
+
+from tpgjax.graphs.graph import ATOMIC
+from tpgjax.heads.policy import Policy
+from tpgjax.report.edges import edges
+from tpgjax.report.text import percent, printable
+
+_COLUMNS = 72
+
+
+def to_dot(policy: Policy, wins: ArrayLike | None = None) -> str:
+    """Return the whole graph as DOT: a node for each team, and an edge for each of its learners.
+
+    Args:
+        wins: From `tpgjax.wins`. An edge is then as heavy as it is used, and dashed if it never is.
+    """
+    graph, font = edges(policy, wins), {"fontname": "Helvetica"}
+    dot = graphviz.Digraph(
+        graph_attr={"rankdir": "LR", "label": _label(policy.env.name), **font},
+        node_attr=font,
+        edge_attr={"fontname": "Courier", "fontsize": "10"},
+    )
+    for edge in graph:
+        source, seat, root = f"team{edge.team}", edge.seat, edge.team == graph[0].team
+        if edge.place == 0:
+            dot.node(source, f"team {edge.team}" + " (root)" * root)
+        target = f"team{seat.pointer}"
+        if seat.pointer == ATOMIC:
+            dot.node(target := f"{source}_{edge.place}", _label(seat.edge), shape="box")
+        share = [] if edge.share is None else [percent(edge.share)]
+        style = {"style": "dashed", "color": "gray"} if edge.share == 0 else {}
+        dot.edge(source, target, _label(*share, *seat.lines), penwidth=f"{edge.width:.2f}", **style)
+    return dot.source
+
+
+def _label(*lines: str) -> str:
+    """Return plain lines, flush left. Graphviz would read backslashes, entities and <HTML>."""
+    rows = (row for line in lines for row in textwrap.wrap(printable(line), _COLUMNS))
+    return "".join(graphviz.escape(row.replace("&", "&amp;")) + r"\l" for row in rows)

@@ -1,0 +1,49 @@
+"""Which parts of a graph are used, in any environment, and the graph without the others."""
+
+import jax
+import numpy as np
+from jax import Array
+
+from envs_jax import Environment, InputError
+from tpgjax.heads.policy import Policy, check_policy
+from tpgjax.loops import use_schedule
+from tpgjax.rollout.evaluate import checked_episodes
+from tpgjax.rollout.pruning import pruned
+from tpgjax.rollout.wins import counting, wins_of
+from tpgjax.runs.simulators import simulator
+
+
+def check_graph(policy: Policy, purpose: str) -> None:
+    """Refuse any other kind of policy."""
+    check_policy(policy)
+    if not isinstance(policy, Policy):
+        raise InputError(f"a feature agent has no graph to {purpose}")
+
+
+def wins(policy: Policy, env: Environment, key: Array, episodes: int = 1000) -> np.ndarray:
+    """Return int[teams, seats]: how often each seat wins in the episodes that `evaluate` plays.
+
+    The last team is the root, so its row adds up to the number of decisions.
+    """
+    check_graph(policy, "count wins in")
+    episodes = checked_episodes(policy, env, key, episodes)
+    with use_schedule("row-by-row"):  # Only that form of the walk counts.
+        if env.on_host:
+            with simulator(env) as opened:
+                actor = jax.jit(Policy.actor)(policy)
+                spent = counting(actor, opened.lanes)
+                opened.play(actor, np.array([policy.root]), key, episodes, spent)
+            counts = opened.carry.wins
+        else:
+            counts = wins_of(policy, env, key, episodes)
+    return np.array(counts, np.int64)[: int(policy.graph.team_count)]
+
+
+def prune(policy: Policy, env: Environment, key: Array, episodes: int = 1000) -> Policy:
+    """Drop the learners and teams that never win in the episodes that `evaluate` plays.
+
+    The actions in those episodes stay the same, so a loser stays if it writes to a memory that is
+    read, or if a network reads its bid. In other episodes the actions may differ.
+    """
+    check_graph(policy, "prune")
+    return pruned(policy, wins(policy, env, key, episodes))
