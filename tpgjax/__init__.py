@@ -1,5 +1,8 @@
 """Evolve small, readable control policies in JAX."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
 from tpgjax.algorithms.action_programs import TPGActionPrograms
@@ -48,6 +51,38 @@ from tpgjax.runs.policy_file import load_policy, save_policy
 from tpgjax.runs.scoring import evaluate
 from tpgjax.runs.train import train, train_many
 from tpgjax.runs.trainer import Result
+from tpgjax.runs.usage import prune, wins
+
+if TYPE_CHECKING:
+    from tpgjax.report.animation import animation
+    from tpgjax.report.c_export import export_c
+    from tpgjax.report.dot import to_dot
+    from tpgjax.report.graph_plot import plot_graph
+    from tpgjax.report.score_plots import plot_curves, plot_scores, plot_sweep
+    from tpgjax.report.weight_plot import plot_weights
+
+# Imported on first use, so that training never waits for matplotlib and the like.
+_REPORTS = {
+    "animation": "animation",
+    "export_c": "c_export",
+    "plot_curves": "score_plots",
+    "plot_graph": "graph_plot",
+    "plot_scores": "score_plots",
+    "plot_sweep": "score_plots",
+    "plot_weights": "weight_plot",
+    "to_dot": "dot",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _REPORTS:
+        raise AttributeError(f"module 'tpgjax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tpgjax.report.{_REPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_REPORTS]
+
 
 __all__ = [
     "ALGORITHMS",
@@ -105,8 +140,10 @@ __all__ = [
     "TeamRules",
     "Trace",
     "act",
+    "animation",
     "encode",
     "evaluate",
+    "export_c",
     "join_hosts",
     "learn",
     "listing",
@@ -118,10 +155,17 @@ __all__ = [
     "notation",
     "parse_features",
     "play",
+    "plot_curves",
+    "plot_graph",
+    "plot_scores",
+    "plot_sweep",
+    "plot_weights",
     "predict",
+    "prune",
     "random_program",
     "remove_introns",
     "save_policy",
+    "to_dot",
     "trace",
     "train",
     "train_many",
@@ -129,4 +173,5 @@ __all__ = [
     "use_all_cores",
     "use_devices",
     "use_schedule",
+    "wins",
 ]

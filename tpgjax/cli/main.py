@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from envs_jax import InputError
-from tpgjax.cli import eval, list, resume, show, sweep, train
+from tpgjax.cli import eval, export, list, report, resume, show, sweep, train
 from tpgjax.runs.devices import keep_compiled_code, use_all_cores
 
 app = typer.Typer(help="Evolve small, readable control policies.", add_completion=False)
@@ -15,6 +15,8 @@ app.command("sweep")(sweep.command)
 app.command("resume")(resume.command)
 app.command("eval")(eval.command)
 app.command("show")(show.command)
+app.command("report")(report.command)
+app.command("export")(export.command)
 app.command("list")(list.command)
 
 

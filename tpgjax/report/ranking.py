@@ -17,17 +17,27 @@ def interval(scores: Sequence[float]) -> tuple[float, float]:
     return np.mean(scores) - half, np.mean(scores) + half
 
 
-def ranking(sweep: Sweep, scores: Sequence[Sequence[float]]) -> str:
-    """Return a table, best first, from the test mean of each point and seed."""
-    rows, points = (
-        [["Rank", "Point", *sweep.grid, "Seeds", "Test mean", "95% interval"]],
-        sweep.points,
+def best_first(scores: Sequence[Sequence[float]]) -> list[int]:
+    """Order the points that have any score by their mean."""
+    return sorted(
+        (i for i, each in enumerate(scores) if len(each)), key=lambda i: -np.mean(scores[i])
     )
-    for rank, i in enumerate(np.argsort([-np.mean(each) for each in scores], kind="stable"), 1):
+
+
+def ranked_rows(sweep: Sweep, scores: Sequence[Sequence[float]]) -> list[list[str]]:
+    """Return a head and a row for each point, from the test mean of each point and seed."""
+    rows = [["Rank", "Point", *sweep.grid, "Seeds", "Test mean", "95% interval"]]
+    points = sweep.points
+    for rank, i in enumerate(best_first(scores), 1):
         low, high = interval(scores[i])
         settings = map(setting_text, points[i].values())
         span = "none" if np.isnan(low) else f"{score(low)} to {score(high)}"
         rows.append(
             [str(rank), str(i), *settings, str(len(scores[i])), score(np.mean(scores[i])), span]
         )
-    return table(rows)
+    return rows
+
+
+def ranking(sweep: Sweep, scores: Sequence[Sequence[float]]) -> str:
+    """Return `ranked_rows` as a Markdown table."""
+    return table(ranked_rows(sweep, scores))

@@ -60,10 +60,11 @@ def _heard(policy: Policy, won: Array) -> Array:
 
 def _runs(tape: Tape, trait: Callable[[Instruction], bool]) -> Array:
     """Mark the programs in which an instruction with that trait is no intron."""
-    nodes, entries = (table[jnp.arange(len(table.words))] for table in (tape.nodes, tape.entries))
-    marked = tape.machine.lookup(nodes.op, trait)  # type: ignore[attr-defined]
+    nodes = tape.nodes[jnp.arange(len(tape.nodes.words))]
+    entries = tape.entries[jnp.arange(len(tape.entries.words))]
+    marked = tape.machine.lookup(nodes.op, trait)
     before = jnp.cumulative_sum(jnp.int32(marked), include_initial=True)
-    return gather(before, entries.stop) > gather(before, entries.start)  # type: ignore[attr-defined]
+    return gather(before, entries.stop) > gather(before, entries.start)
 
 
 def _rewired(head: NetworkHead, old: BidLayout, graph: Graph, kept: np.ndarray) -> NetworkHead:

@@ -37,21 +37,39 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
 
 
 def write_text(path: Path, text: str) -> None:
+    """`write_bytes`, in UTF-8."""
+    with blame(path):
+        content = text.encode()
+    write_bytes(path, content)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     """Write a file whole or not at all, so that a failure cannot damage an older one."""
     with blame(path):
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            partial.write_text(text, encoding="utf-8")
+            partial.write_bytes(content)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
 
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    """Return CSV in which a spreadsheet takes no text for a formula."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerows(map(_plain, row) for row in rows)
     return text.getvalue()
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
+        try:
+            float(cell)
+        except ValueError:
+            return f"'{cell}"
+    return cell
 
 
 @contextlib.contextmanager

@@ -50,6 +50,19 @@ def refuse_used(path: Path) -> None:
         )
 
 
+def read_summary(folder: Path) -> dict[int, dict[str, Any]]:
+    """Return the entry of each seed that has been tested."""
+    if not (path := folder / "summary.json").exists():
+        return {}
+    with blame(path):
+        content = json.loads(read_bytes(path, _MOST_MEGABYTES))
+        return {run.seed: dict(run) for run in _Summary.model_validate(content).runs}
+
+
+def policy_path(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}" / "policy.json"
+
+
 class RunFolder:
     """The seeds of one config. It records each generation and each seed as soon as it is done."""
 
@@ -69,12 +82,7 @@ class RunFolder:
         for name, value in changes.items():
             if value < (planned := getattr(before.algo, name)):
                 raise InputError(f"{path} has {planned} {name}, and cannot be cut to {value}")
-        if (summary := path / "summary.json").exists():
-            with blame(summary):
-                content = json.loads(read_bytes(summary, _MOST_MEGABYTES))
-                folder._runs = {
-                    run.seed: dict(run) for run in _Summary.model_validate(content).runs
-                }
+        folder._runs = read_summary(path)
         return folder
 
     def write_config(self) -> None:
@@ -93,7 +101,7 @@ class RunFolder:
         }
 
     def policy_path(self, seed: int) -> Path:
-        return self.path / f"seed-{seed}" / "policy.json"
+        return policy_path(self.path, seed)
 
     def record_run(self, seed: int, result: Result) -> dict[str, Any]:
         """Save and test a seed's champion. Returns its entry in the summary."""

@@ -25,19 +25,22 @@ class Metrics:
             header = [["seed", "generation", *info._fields]] * (file.tell() == 0)
             file.write(csv_text([*header, row]))
 
-    def tidy(self) -> None:
-        """Sort the rows, keep the last of each, and drop one that a kill cut short."""
+    def read(self) -> tuple[list[str], dict[tuple[int, int], list[str]]]:
+        """Return the header, and the last whole row of each seed and generation, in order."""
         if not self._path.exists():
-            return
+            return [], {}
         with blame(self._path):
             text = self._path.read_text(encoding="utf-8-sig")
-            lines = [row for row in csv.reader(text.split("\n")[:-1]) if row]
-            if any(len(row) != len(lines[0]) or len(row) < 2 for row in lines):
+            header, *rows = [row for row in csv.reader(text.split("\n")[:-1]) if row] or [[]]
+            if len(header) == 1 or any(len(row) != len(header) for row in rows):
                 raise InputError("its rows have different lengths")
-            self._known = {(int(row[0]), int(row[1])): row for row in lines[1:]}
-        write_text(
-            self._path, csv_text(lines[:1] + [row for _, row in sorted(self._known.items())])
-        )
+            return header, dict(sorted({(int(row[0]), int(row[1])): row for row in rows}.items()))
+
+    def tidy(self) -> None:
+        """Sort the rows, keep the last of each, and drop one that a kill cut short."""
+        if self._path.exists():
+            header, self._known = self.read()
+            write_text(self._path, csv_text(filter(None, [header, *self._known.values()])))
 
 
 def _cell(value: Any) -> str:

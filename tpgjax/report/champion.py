@@ -1,0 +1,83 @@
+"""What a report shows of one policy."""
+
+import base64
+from typing import Any
+
+import jax
+from matplotlib.figure import Figure
+
+from envs_jax import Classification, InputError
+from tpgjax.chance import seed_key
+from tpgjax.features.notation import notation
+from tpgjax.features.policy import FeaturePolicy
+from tpgjax.heads.network import NetworkHead
+from tpgjax.heads.policy import Policy
+from tpgjax.report import graph_plot, weight_plot
+from tpgjax.report.animation import animation
+from tpgjax.report.edges import busiest, edges
+from tpgjax.report.figures import svg
+from tpgjax.report.listing import legend
+from tpgjax.runs.usage import wins
+
+_EPISODES, _SAMPLES = 100, 1000  # in which wins are counted
+_MOST_GROUPS = 100
+
+
+def embedded(picture: Figure | bytes) -> str:
+    """Return a figure or a GIF as an address for <img>, where nothing in it can run."""
+    kind, data = (
+        ("gif", picture) if isinstance(picture, bytes) else ("svg+xml", svg(picture).encode())
+    )
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def champion(policy: Policy | FeaturePolicy, notes: list[str]) -> dict[str, Any]:
+    """Return the page's values. Whatever must be left out gets one of the `notes`."""
+    env, key = policy.env, seed_key(0)
+    if isinstance(policy, Policy):
+        values = {"graph": _graph(policy, key, notes)}
+    else:
+        values = {"features": _features(policy)}
+    if isinstance(env, Classification):
+        notes.append("A classifier's test scores are on its training samples.")
+        return values
+    try:
+        return values | {"episode": embedded(animation(policy, env, key))}
+    except InputError as error:
+        notes.append(f"No episode is shown: {error}")
+        return values
+
+
+def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
+    if isinstance(env := policy.env, Classification) and not len(env.y):
+        notes.append("A policy file holds no samples. To see which edges are used, pass --env.")
+        counts = None
+    else:
+        counts = wins(policy, env, key, _SAMPLES if isinstance(env, Classification) else _EPISODES)
+    graph = edges(policy, counts)
+    shown = busiest(graph)
+
+    return {
+        "picture": embedded(graph_plot.draw(graph, shown)),
+        "teams": int(policy.graph.team_count),
+        "learners": int(policy.graph.learner_count),
+        "edges": len(graph),
+        "decisions": None if counts is None else int(counts[-1].sum()),
+        "used": sum(edge.share != 0 for edge in graph),
+        "shown": shown,
+        "losers_matter": policy.machine.memory or isinstance(policy.head, NetworkHead),
+        "legend": legend(policy, [edge.seat for edge in shown]),
+    }
+
+
+def _features(policy: FeaturePolicy) -> dict[str, Any]:
+    panels, sizes = weight_plot.panels(policy), policy.features.group_sizes()
+    shown = panels[: weight_plot.MOST_PANELS]
+    return {
+        "picture": embedded(weight_plot.draw(policy, shown)),
+        "panels": len(panels),
+        "shown": len(shown),
+        "groups": len(sizes),
+        "weights": sum(sizes) * policy.weights.shape[1],
+        "rows": [*zip(notation(policy.features), sizes, strict=True)][:_MOST_GROUPS],
+    }

@@ -1,0 +1,88 @@
+"""Learning curves, test scores, and settings compared."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from envs_jax import InputError
+from tpgjax.report.figures import INK, PLAIN, add_legend, colour, name_axes, new_plot
+from tpgjax.report.ranking import interval
+from tpgjax.report.text import printable
+
+_MOST_POINTS = 400  # of a curve
+_MOST_DOTS = 60
+
+
+def plot_curves(curves: Mapping[str, Sequence[ArrayLike]], unit: str = "mean return") -> Figure:
+    """Plot the median of some runs in each generation, in a band from their 10th to 90th centile.
+
+    Args:
+        curves: For each name, the values of each run, such as `[result.history.best]`. Runs may
+            differ in length. Values that are not finite are left out.
+    """
+    (figure, axes), lines = new_plot(), {}
+    for i, (name, runs) in enumerate(curves.items()):
+        generations, (low, median, high) = _centiles(name, runs)
+        axes.fill_between(generations, low, high, color=colour(i), alpha=0.14, linewidth=0)
+        marker = "o" * (len(generations) == 1)
+        (lines[name],) = axes.plot(generations, median, color=colour(i), lw=1.8, marker=marker)
+    name_axes(axes, "generation", unit)
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1))
+    add_legend(figure, lines, columns=3)
+    return figure
+
+
+def _centiles(name: str, runs: Sequence[ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
+    rows = [np.asarray(run, float) for run in runs]
+    if not rows or any(row.ndim != 1 for row in rows):
+        raise InputError(f"the curve {name!r:.100} needs a list of runs, each a list of values")
+    longest = max(map(len, rows))
+    shown = np.linspace(0, longest - 1, min(longest, _MOST_POINTS)).round().astype(int)
+    table = np.array([np.append(row, np.nan)[np.minimum(shown, len(row))] for row in rows])
+    table[~np.isfinite(table)] = np.nan
+    known = ~np.isnan(table).all(0)
+    centiles = np.full((3, len(shown)), np.nan)
+    centiles[:, known] = np.nanpercentile(table[:, known], [10, 50, 90], axis=0)
+    return shown + 1, centiles
+
+
+def plot_scores(scores: Mapping[int, float]) -> Figure:
+    """Plot each seed's test mean, or a histogram of many. Those not finite are left out."""
+    finite = {seed: score for seed, score in scores.items() if np.isfinite(score)}
+    (figure, axes), values = new_plot(), list(finite.values())
+    if len(finite) > _MOST_DOTS:
+        axes.hist(values, 30, color=colour(0), rwidth=0.9)
+        name_axes(axes, "test mean", "seeds")
+        return figure
+    axes.plot(list(finite), values, "o", color=colour(0), clip_on=False)
+    if len(values) > 1:
+        mean = axes.axhline(float(np.mean(values)), color=colour(1), lw=1.2)
+        band = axes.axhspan(*interval(values), color=colour(1), alpha=0.14, linewidth=0)
+        add_legend(figure, {"mean of the seeds": mean, "its 95% interval": band}, columns=2)
+    name_axes(axes, "seed", "test mean")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1))
+    axes.ticklabel_format(useOffset=False, style="plain")
+    return figure
+
+
+def plot_sweep(scores: Mapping[str, Sequence[float]]) -> Figure:
+    """Compare named settings by their seeds' test means, with Student's 95% interval of each."""
+    figure, axes = new_plot(11.4, 1.1 + 0.3 * len(scores), grid="x")
+    marks: dict[str, Any] = {}
+    for row, each in enumerate(scores.values()):
+        if len(each) == 0:
+            continue
+        seeds = np.sort(each)[np.linspace(0, len(each) - 1, min(len(each), _MOST_DOTS), dtype=int)]
+        (marks["seeds"],) = axes.plot(seeds, [row] * len(seeds), "|", color=colour(1), ms=11)
+        (marks["95% interval"],) = axes.plot(interval(each), [row, row], color=colour(0), lw=2)
+        (marks["mean"],) = axes.plot(np.mean(each), row, "o", color=colour(0))
+    names = [printable(name, 70) for name in scores]
+    axes.set_yticks(range(len(names)), names, color=INK, **PLAIN)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    name_axes(axes, "test mean")
+    add_legend(figure, marks, columns=3)
+    return figure
