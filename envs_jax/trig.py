@@ -14,7 +14,7 @@ _EXACT_UP_TO = 8192.0
 _SINE = (-0.166666602, 0.00833308143, -0.000198106319, 2.60787949e-06)
 _COSINE = (-0.499999995, 0.0416666398, -0.00138883925, 2.47613407e-05, -2.60676895e-07)
 # In x² on [0, 1], from Abramowitz and Stegun 4.4.49.
-_ARCTANGENT = (
+ARCTANGENT = (
     -0.3333314528,
     0.1999355085,
     -0.1420889944,
@@ -79,6 +79,6 @@ def unsigned_atan2(y: Array, x: Array) -> Array:
     rise, run = abs(y), abs(x)
     steep = rise >= run
     ratio = jnp.where(steep, run, rise) / jnp.where(steep, rise + 1e-37, run)
-    angle = ratio + ratio * _series(_ARCTANGENT, ratio * ratio)
+    angle = ratio + ratio * _series(ARCTANGENT, ratio * ratio)
     angle = jnp.where(steep, math.pi / 2 - angle, angle)
     return jnp.where(x < 0, math.pi - angle, angle)

@@ -28,6 +28,7 @@ class Measure:
         bounds: From the field's lower and upper corner to the lowest and highest result.
         tiles: How many tiles cover those bounds.
         shifts: Whether its tiles have an offset.
+        c: For export, a C99 expression in the components a, b, c...; or a tuple, one a number.
 
     >>> gap = Measure("Gap", ("scalar", "scalar"), lambda a, b: a - b, lambda *_: (-1, 1))
     """
@@ -38,6 +39,7 @@ class Measure:
     bounds: Callable[[Point, Point], tuple[Any, Any]] = lambda low, high: (0, 1)
     tiles: int = 10
     shifts: bool = True
+    c: str | tuple[str, ...] = ""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[^\W\d][\w-]*", self.name) or self.name == "Interaction":
@@ -78,24 +80,33 @@ def _points(count: int) -> tuple[str, ...]:
     return ("point",) * count
 
 
-FLAG = Measure("Flag", ("flag",), lambda flag: flag, tiles=2, shifts=False)
-SCALAR = Measure("Scalar", ("scalar",), lambda scalar: scalar)
-DIST = Measure("Dist", _points(2), distance, _diagonal)
-DIST_X = Measure("Dist-X", _points(2), lambda p, q: q.x - p.x, lambda a, b: (a.x - b.x, b.x - a.x))
-DIST_Y = Measure("Dist-Y", _points(2), lambda p, q: q.y - p.y, lambda a, b: (a.y - b.y, b.y - a.y))
-ANGLE = Measure("Angle", _points(3), angle, _half_turn)
-POINT_X = Measure("Point-X", _points(1), lambda p: p.x, lambda a, b: (a.x, b.x))
-POINT_Y = Measure("Point-Y", _points(1), lambda p: p.y, lambda a, b: (a.y, b.y))
-POINT_XY = Measure("Point-XY", _points(1), lambda p: p, lambda a, b: (a, b))
+FLAG = Measure("Flag", ("flag",), lambda flag: flag, tiles=2, shifts=False, c="a")
+SCALAR = Measure("Scalar", ("scalar",), lambda scalar: scalar, c="a")
+DIST = Measure("Dist", _points(2), distance, _diagonal, c="distance(a, b)")
+DIST_X = Measure(
+    "Dist-X", _points(2), lambda p, q: q.x - p.x, lambda a, b: (a.x - b.x, b.x - a.x), c="b.x - a.x"
+)
+DIST_Y = Measure(
+    "Dist-Y", _points(2), lambda p, q: q.y - p.y, lambda a, b: (a.y - b.y, b.y - a.y), c="b.y - a.y"
+)
+ANGLE = Measure("Angle", _points(3), angle, _half_turn, c="angle(a, b, c)")
+POINT_X = Measure("Point-X", _points(1), lambda p: p.x, lambda a, b: (a.x, b.x), c="a.x")
+POINT_Y = Measure("Point-Y", _points(1), lambda p: p.y, lambda a, b: (a.y, b.y), c="a.y")
+POINT_XY = Measure("Point-XY", _points(1), lambda p: p, lambda a, b: (a, b), c=("a.x", "a.y"))
 # Keepaway's hand-coded set asks which of two opponents is the greater threat.
 MIN_DIST = Measure(
-    "Min-Dist", _points(3), lambda p, q, r: jnp.minimum(distance(p, q), distance(p, r)), _diagonal
+    "Min-Dist",
+    _points(3),
+    lambda p, q, r: jnp.minimum(distance(p, q), distance(p, r)),
+    _diagonal,
+    c="fminf(distance(a, b), distance(a, c))",
 )
 MIN_ANGLE = Measure(
     "Min-Angle",
     _points(4),
     lambda p, q, r, s: jnp.minimum(angle(p, q, r), angle(p, q, s)),
     _half_turn,
+    c="fminf(angle(a, b, c), angle(a, b, d))",
 )
 
 _ALL = FLAG, SCALAR, DIST, DIST_X, DIST_Y, ANGLE, POINT_X, POINT_Y, POINT_XY, MIN_DIST, MIN_ANGLE

@@ -18,7 +18,12 @@ MEMORIES: dict[str, tuple[float, ...]] = {
     "smith-heywood": tuple(0.25 - (0.01 * row) ** 2 for row in [*range(49, -1, -1), *range(50)]),
 }
 
-_MULTIPLIER = 0x93D765DD  # for a 32-bit congruential generator, from Steele and Vigna's tables
+MULTIPLIER = 0x93D765DD  # for a 32-bit congruential generator, from Steele and Vigna's tables
+
+
+def bars(chances: Sequence[float]) -> np.ndarray:
+    """Return the number that a random word exceeds with each chance."""
+    return np.array([(1 - chance) * (2**32 - 1) for chance in chances]).astype(np.uint32)
 
 
 def _by_column(row: Array, columns: Sequence[Array]) -> Array:
@@ -76,9 +81,8 @@ class Memory(NamedTuple):
         """Algorithm 13: copy register k to column k of each row, with a coin for each cell."""
         staged = _by_column(self.staged, [clamp(register) for register in registers])
         # The rows take successive outputs of a congruential generator, each one product away.
-        jumps = np.array([pow(_MULTIPLIER, r + 1, 2**32) for r in range(len(chances))], np.uint32)
-        bars = np.array([(1 - chance) * (2**32 - 1) for chance in chances]).astype(np.uint32)
-        hits = self.dice[None] * jumps[:, None] > bars[:, None]
+        jumps = np.array([pow(MULTIPLIER, r + 1, 2**32) for r in range(len(chances))], np.uint32)
+        hits = self.dice[None] * jumps[:, None] > bars(chances)[:, None]
         cells = jnp.where(hits, staged[None], self.cells)
         return Memory(cells, scramble(self.dice), self.parked, staged)  # 0 scrambles to 0
 

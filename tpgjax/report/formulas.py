@@ -1,15 +1,17 @@
 """A lowered program as formulas over named inputs, to four digits."""
 
 import collections
+import operator
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
-from tpgjax.programs.tape import Entry, Node, Value
+from tpgjax.programs.tape import Entry, Node, Tape, Value
 
 # Named things with their factors. The constant term is named "".
 Sum = dict[str, float]
@@ -56,7 +58,28 @@ def _apply(instruction: Instruction, **arguments: str) -> str:
     return re.sub(r"\{(\w)\}", fill, instruction.formula)
 
 
-def _terms(value: Value) -> list[tuple[int, float]]:
+@jax.jit
+def _unpack(tape: Tape) -> tuple[Node, Entry]:
+    nodes, entries = tape.nodes, tape.entries
+    return (
+        jax.vmap(nodes.__getitem__)(np.arange(len(nodes.words))),
+        jax.vmap(entries.__getitem__)(np.arange(len(entries.words))),
+    )
+
+
+def unpacked(tape: Tape, count: int) -> list[tuple[list[Node], Entry]]:
+    """Return the nodes and the entry of each of the first `count` programs, in NumPy."""
+    nodes, entries = jax.device_get(_unpack(tape))
+    programs = []
+    for program in range(count):
+        entry = jax.tree.map(operator.itemgetter(program), entries)
+        own = [jax.tree.map(operator.itemgetter(i), nodes) for i in range(entry.start, entry.stop)]
+        programs.append((own, entry))
+    return programs
+
+
+def terms(value: Value) -> list[tuple[int, float]]:
+    """Return the slots that a value reads, with their scales."""
     return [(int(i), float(s)) for i, s in zip(value.slot, value.scale, strict=True) if s]
 
 
@@ -66,7 +89,7 @@ def formulas(
     """Write out one program. A part that is long, or used twice, gets a name."""
     arguments = [value for node in nodes for value in (node.a, node.b, *node.registers)]
     uses = collections.Counter(
-        slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in _terms(value)
+        slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in terms(value)
     )
     sums: dict[int, Sum] = {machine.loaded + r: {f"r{r}": 1} for r in range(machine.registers)}
     statements: list[str] = []
@@ -76,7 +99,7 @@ def formulas(
         total: Sum = collections.defaultdict(float)
         for weight, value in weighted:
             total[""] += weight * float(value.offset)
-            for slot, scale in _terms(value):
+            for slot, scale in terms(value):
                 for name, factor in (sums.get(slot) or {_enclosed(inputs[slot]): 1}).items():
                     total[name] += weight * scale * factor
         return total
