@@ -1,5 +1,10 @@
-"""A policy as a stateful callable, for simulators outside JAX."""
+"""A policy as a stateful callable, for simulators outside JAX.
 
+A decision takes less time than a call of JAX, so all that is here serves to make the call cheap.
+"""
+
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,35 +14,29 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from envs_jax import Environment, InputError
+from envs_jax.chance import derive
 from tpgjax.chance import seed_key, words
-from tpgjax.heads.actor import Actor, decide
+from tpgjax.heads.actor import Actor
 from tpgjax.kernel import as_kernel
-from tpgjax.loops import in_lock_step, use_schedule
+from tpgjax.loops import use_schedule
 
-
-@jax.jit
-def _act(actor: Actor, who: Array, carry: Any, key: Array, obs: Array) -> tuple[Any, Any, Array]:
-    key, following = jax.random.split(jax.random.wrap_key_data(key))
-    arguments = words(key, 1), obs[:, None], jnp.ones(1, bool)
-    action, carry = as_kernel(lambda: decide(actor, who, carry, *arguments))
-    return jax.tree.map(lambda lanes: lanes[..., 0], action), carry, jax.random.key_data(following)
+_Part = dict[int, Array]  # some leaves of a carry, by their places
 
 
 class Agent:
     """Takes one observation at a time, and returns the action as a NumPy value."""
 
     def __init__(self, actor: Actor, who: Array, env: Environment, seed: int) -> None:
-        self._actor, self._who = jax.device_put((actor, who), jax.local_devices()[0])
-        self._env, self._inputs = env, actor.inputs
-        # The carry is of one schedule, which must hold wherever the agent is called.
-        self._schedule = "lock-step" if in_lock_step() else "row-by-row"
-        self._key = jax.random.key_data(seed_key(seed))
+        actor, who, seeds = _on_device((actor, who, words(seed_key(seed), 2)))
+        fixed, self._first = _start(actor, who)
+        self._fixed, self._structure = jax.tree.flatten((actor, who, seeds, fixed))
+        self._act = _compiled(self._structure)
+        self._env, self._inputs, self._calls = env, actor.inputs, 0
         self.reset()
 
     def reset(self) -> None:
         """Start a new episode."""
-        with use_schedule(self._schedule):
-            self._carry = self._actor.start(1)
+        self._changing = _copy(self._first)
 
     def __call__(self, observation: ArrayLike) -> Any:
         try:
@@ -54,8 +53,73 @@ class Agent:
             raise InputError(
                 f"input {np.argmin(np.isfinite(obs))} of the observation is not finite"
             )
-        with use_schedule(self._schedule):
-            action, self._carry, self._key = _act(
-                self._actor, self._who, self._carry, self._key, obs
-            )
-        return self._env.outer_actions(jax.tree.map(lambda part: np.asarray(part)[()], action))
+        self._calls = (self._calls + 1) % 2**32
+        action, self._changing = self._act(self._fixed, self._changing, np.uint32(self._calls), obs)
+        return self._env.outer_actions(_on_host(action))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_act": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A step consumes its carry, so even a shallow copy needs its own."""
+        arrays = {name: _on_device(state[name]) for name in ("_fixed", "_first", "_changing")}
+        vars(self).update(state | arrays)
+        self._act = _compiled(self._structure)
+
+
+def _on_device(arrays: Any) -> Any:
+    return jax.device_put(jax.tree.map(np.array, arrays), _device())
+
+
+def _on_host(action: Any) -> Any:
+    return tuple(map(_on_host, action)) if isinstance(action, tuple) else np.asarray(action)[()]
+
+
+@functools.cache
+def _device() -> Any:
+    """Return a CPU that computes in the caller's thread. JAX's own would wake another thread."""
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+        return client.local_devices()[0]
+    except (ImportError, TypeError):  # It is no public interface, and only speed depends on it.
+        return jax.local_devices(backend="cpu")[0]
+
+
+def _decide(actor: Actor, who: Array, carry: Any, word: Array, obs: Array) -> tuple[Any, Any]:
+    with use_schedule("row-by-row"):
+        action, carry = actor.act(who, carry, word[None], obs[:, None], jnp.ones(1, bool))
+    return jax.tree.map(lambda lanes: lanes[..., 0], action), carry
+
+
+@jax.jit
+def _start(actor: Actor, who: Array) -> tuple[_Part, _Part]:
+    """Return the arrays of the first carry that a step leaves alone, and those that it changes."""
+    with use_schedule("row-by-row"):
+        first = actor.start(1)
+    _, second = _decide(actor, who, first, jnp.uint32(0), jnp.zeros(actor.inputs, jnp.float32))
+    # A tracer that comes back is an array that the step does not touch.
+    pairs = list(enumerate(zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)))
+    return (
+        {i: old for i, (old, new) in pairs if old is new},
+        {i: old for i, (old, new) in pairs if old is not new},
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(structure: Any) -> Callable[..., tuple[Any, _Part]]:
+    """Return a step that takes plain leaves, since comparing a pytree's structure takes long."""
+
+    def act(leaves: list[Array], changing: _Part, call: Array, obs: Array) -> tuple[Any, _Part]:
+        actor, who, (seed, salt), fixed = structure.unflatten(leaves)
+        with use_schedule("row-by-row"):
+            layout: Any = jax.tree.structure(jax.eval_shape(lambda: actor.start(1)))
+        carry = layout.unflatten(jax.tree.leaves(fixed | changing))
+        action, carry = _decide(actor, who, carry, derive(derive(seed, call), salt), obs)
+        return action, {i: jax.tree.leaves(carry)[i] for i in changing}
+
+    return jax.jit(lambda *arguments: as_kernel(lambda: act(*arguments)), donate_argnums=1)
+
+
+_copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))

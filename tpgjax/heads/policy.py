@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
+import jax
 from jax import Array
 
 from envs_jax import Environment, InputError, Space
@@ -52,7 +53,7 @@ class Policy(NamedTuple):
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
         self.check()
-        return Agent(self.actor(), self.root, self.env, seed)
+        return Agent(_lower(self), self.root, self.env, seed)
 
     def check(self) -> None:
         """Refuse a graph that could have a cycle."""
@@ -61,6 +62,9 @@ class Policy(NamedTuple):
     def trimmed(self) -> "Policy":
         """Return the policy, which must not be traced, with little padding."""
         return self._replace(graph=self.graph.trimmed())
+
+
+_lower = jax.jit(Policy.actor)
 
 
 def check_policy(policy: AnyPolicy) -> None:
