@@ -1,6 +1,5 @@
 """A policy as text: its head, its teams, and each learner's programs as formulas."""
 
-import operator
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,8 +17,8 @@ from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import FEATURE_LIMIT, Linear, NetworkHead
 from tpgjax.heads.policy import Policy, check_policy
 from tpgjax.programs.instructions import Instruction
-from tpgjax.programs.tape import Entry, Node, Tape
-from tpgjax.report.formulas import Formulas, formulas, sum_text
+from tpgjax.programs.tape import Tape
+from tpgjax.report.formulas import Formulas, formulas, sum_text, unpacked
 from tpgjax.report.text import count
 
 
@@ -36,23 +35,9 @@ def _bid_tape(policy: Policy) -> Tape:
     return policy.actor().graph.tape
 
 
-@jax.jit
-def _unpack(tape: Tape) -> tuple[Node, Entry]:
-    nodes, entries = tape.nodes, tape.entries
-    return (
-        jax.vmap(nodes.__getitem__)(np.arange(len(nodes.words))),
-        jax.vmap(entries.__getitem__)(np.arange(len(entries.words))),
-    )
-
-
 def _programs(policy: Policy, tape: Tape) -> list[Formulas]:
-    nodes, entries = jax.device_get(_unpack(tape))
-    written = []
-    for learner in range(policy.graph.learner_count):
-        entry = jax.tree.map(operator.itemgetter(learner), entries)
-        own = [jax.tree.map(operator.itemgetter(i), nodes) for i in range(entry.start, entry.stop)]
-        written.append(formulas(policy.machine, policy.env.input_names, own, entry))
-    return written
+    programs = unpacked(tape, int(policy.graph.learner_count))
+    return [formulas(policy.machine, policy.env.input_names, *each) for each in programs]
 
 
 def _feature_names(policy: Policy, head: NetworkHead) -> list[str]:
