@@ -72,6 +72,7 @@ def test_the_feature_paper(run, name, tmp_path):
         ("features", "geometric mean"),
         ("sweeps", "alike"),
         ("gpu", "M/s"),
+        ("agent", "reset"),
     ],
 )
 def test_benchmarks(run, name, output, tmp_path, monkeypatch):

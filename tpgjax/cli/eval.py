@@ -1,13 +1,18 @@
 """`tpgjax eval`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from envs_jax import InputError
 from tpgjax.cli.policies import Env, Instructions, PolicyFile, load
+from tpgjax.report.animation import animation
 from tpgjax.report.text import score
+from tpgjax.rollout.evaluate import checked_episodes
+from tpgjax.runs.files import blame, write_bytes
 from tpgjax.runs.folder import to_json
-from tpgjax.runs.scoring import TEST_EPISODES, score_on_test
+from tpgjax.runs.scoring import TEST_EPISODES, key_of_test, score_on_test
 
 
 def command(
@@ -15,11 +20,21 @@ def command(
     episodes: Annotated[int, Option(help="How many episodes to play.")] = TEST_EPISODES,
     seed: Annotated[int, Option(help="Play the test episodes of this seed.")] = 0,
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    gif: Annotated[Path | None, Option(help="Write the first episode to this GIF.")] = None,
     env: Env = None,
     instructions: Instructions = None,
 ) -> None:
     """Score a saved policy in the environment that it was trained in."""
-    scores = score_on_test(load(policy, env, instructions), seed, episodes)
+    loaded = load(policy, env, instructions)
+    if gif is not None:
+        if gif.suffix.lower() != ".gif":
+            raise InputError(f"{gif}: an animation's name must end in .gif")
+        with blame(gif):
+            if gif.exists() and gif.samefile(policy):
+                raise InputError("it is the policy itself; give --gif another name")
+        checked_episodes(loaded, loaded.env, key := key_of_test(seed), episodes)
+        write_bytes(gif, animation(loaded, loaded.env, key))
+    scores = score_on_test(loaded, seed, episodes)
     mean, std, low, high = (scores[name] for name in ("mean", "std", "min", "max"))
     spread = f"std {score(std)}, min {low:g}, max {high:g}"
     text = f"Mean return: {score(mean)} over {episodes} episodes ({spread})"

@@ -21,22 +21,25 @@ from tpgjax.kernel import as_kernel
 from tpgjax.loops import use_schedule
 
 _Part = dict[int, Array]  # some leaves of a carry, by their places
+# What does not become one kernel would otherwise be handed to a pool of threads.
+_IN_TURN = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class Agent:
     """Takes one observation at a time, and returns the action as a NumPy value."""
 
     def __init__(self, actor: Actor, who: Array, env: Environment, seed: int) -> None:
-        actor, who, seeds = _on_device((actor, who, words(seed_key(seed), 2)))
+        given = jax.tree.map(np.array, (actor, who, words(seed_key(seed), 2)))
+        actor, who, seeds = jax.device_put(given, _device())
         fixed, self._first = _start(actor, who)
-        self._fixed, self._structure = jax.tree.flatten((actor, who, seeds, fixed))
-        self._act = _compiled(self._structure)
+        self._fixed, structure = jax.tree.flatten((actor, who, seeds, fixed))
+        self._act = _compiled(structure)
         self._env, self._inputs, self._calls = env, actor.inputs, 0
         self.reset()
 
     def reset(self) -> None:
         """Start a new episode."""
-        self._changing = _copy(self._first)
+        self._changing = self._first
 
     def __call__(self, observation: ArrayLike) -> Any:
         try:
@@ -56,19 +59,6 @@ class Agent:
         self._calls = (self._calls + 1) % 2**32
         action, self._changing = self._act(self._fixed, self._changing, np.uint32(self._calls), obs)
         return self._env.outer_actions(_on_host(action))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_act": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A step consumes its carry, so even a shallow copy needs its own."""
-        arrays = {name: _on_device(state[name]) for name in ("_fixed", "_first", "_changing")}
-        vars(self).update(state | arrays)
-        self._act = _compiled(self._structure)
-
-
-def _on_device(arrays: Any) -> Any:
-    return jax.device_put(jax.tree.map(np.array, arrays), _device())
 
 
 def _on_host(action: Any) -> Any:
@@ -119,7 +109,5 @@ def _compiled(structure: Any) -> Callable[..., tuple[Any, _Part]]:
         action, carry = _decide(actor, who, carry, derive(derive(seed, call), salt), obs)
         return action, {i: jax.tree.leaves(carry)[i] for i in changing}
 
-    return jax.jit(lambda *arguments: as_kernel(lambda: act(*arguments)), donate_argnums=1)
-
-
-_copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
+    # Donating the carry would only add a copy, since a kernel does not write to its operands.
+    return jax.jit(lambda *arguments: as_kernel(lambda: act(*arguments)), compiler_options=_IN_TURN)

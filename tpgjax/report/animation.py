@@ -24,7 +24,8 @@ _Film = tuple[dict[int, Any], np.ndarray]  # the pictures at some steps, and all
 def animation(policy: AnyPolicy, env: Environment, key: Array) -> bytes:
     """Return a GIF of the first episode that `evaluate` would play, with its step and return.
 
-    It lasts at most about 10 seconds, so a long episode skips steps.
+    It lasts at most about 10 seconds, so a long episode skips steps. In Gymnasium, a policy's own
+    chance differs from that in `evaluate`.
     """
     from tpgjax.report.painting import gif
 
@@ -48,11 +49,13 @@ def can_draw(env: Environment) -> bool:
 
 def check_drawable(env: Any) -> None:
     """Refuse an environment whose first moment cannot be shown."""
+    from tpgjax.report.painting import shrunk
+
     with _blaming(env):
         if env.on_host:
             with env.filmed() as simulator:
                 simulator.reset(seed=0)
-                simulator.render()
+                shrunk(simulator.render())
         elif type(env).draw is Environment.draw:
             env.draw({})  # It refuses, and nothing need be compiled for that.
         else:
@@ -80,7 +83,8 @@ class _Inputs(dict[str, float]):
 def _scene(env: Environment, obs: Any) -> list[Any]:
     from tpgjax.report.painting import outline
 
-    scene = env.draw(_Inputs(zip(env.input_names, np.asarray(obs, float).tolist(), strict=True)))
+    inputs = _Inputs(zip(env.input_names, np.asarray(obs, float).tolist(), strict=True))
+    scene = env.draw(inputs)
     if not isinstance(scene, list) or not scene:
         raise InputError(f"draw must return a list of envs_jax.shapes, not {scene!r:.100}")
     return [outline(shape) for shape in scene]
@@ -90,6 +94,7 @@ def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Film:
     from tpgjax.report.painting import paint
 
     observations, rewards = one_episode(policy, env, key)
+    env = jax.device_get(env)  # Arithmetic on JAX's scalars would be slow.
     # Only an episode's last observation can fail to be finite.
     last = len(rewards) - int(not np.isfinite(observations[-1]).all())
     if last < 0:

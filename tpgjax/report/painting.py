@@ -66,13 +66,15 @@ def paint(scenes: Sequence[Sequence[Outline]]) -> Iterator[Image.Image]:
 
 def shrunk(pixels: np.ndarray) -> Image.Image:
     """Return uint8[rows, columns, 3] as a picture of a size that suits a GIF."""
+    if np.shape(pixels)[2:] not in [(3,), (4,)]:
+        raise InputError(f"render must return an array of RGB pixels, not {pixels!r:.100}")
     picture = Image.fromarray(np.asarray(pixels, np.uint8)).convert("RGB")
     picture.thumbnail((WIDTH, HEIGHT), Image.Resampling.BOX)
     return picture
 
 
 def gif(pictures: Sequence[Image.Image], captions: Sequence[str], seconds: float) -> bytes:
-    """Return a loop that shows each picture under its caption for that long, and the last longer."""
+    """Return a loop that shows each picture and caption for that long, and the last longer."""
     font, frames = ImageFont.load_default(13), []
     width, height = max(pictures[0].width, _NARROWEST), pictures[0].height + _CAPTION
     for picture, caption in zip(pictures, captions, strict=True):
@@ -82,6 +84,9 @@ def gif(pictures: Sequence[Image.Image], captions: Sequence[str], seconds: float
     # With one palette, a frame stores only what has changed.
     samples = np.concatenate([frames[i] for i in np.linspace(0, len(frames) - 1, 4, dtype=int)])
     palette = Image.fromarray(samples).quantize(128, Image.Quantize.MAXCOVERAGE)
+    colors = np.reshape(palette.getpalette() or [], (-1, 3))
+    colors[colors.min(1) >= 248] = 255  # The background must match a white page.
+    palette.putpalette(colors.ravel().tolist())
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     pauses = [round(1000 * seconds, -1)] * len(rest) + [1000 * _LAST_PAUSE]
     file = io.BytesIO()
