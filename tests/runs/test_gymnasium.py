@@ -57,7 +57,8 @@ def test_training_resuming_and_scoring(tpgjax_command):
 
     FINISHED.clear()
     returns = tpgjax.evaluate(policy, policy.env, KEY, 100)
-    played = {seed: (total, steps) for seed, total, steps in FINISHED}
+    # Idle copies reuse a seed, and finish after the episode that counts.
+    played = {seed: (total, steps) for seed, total, steps in reversed(FINISHED)}
     assert sorted(returns.tolist()) == sorted(total for total, _ in played.values())
     assert {steps for _, steps in played.values()} == {1, 2, 3, 4, 5, 6}
     assert (tpgjax.evaluate(policy, policy.env.replace(pay=np.nan), KEY, 100) == -np.inf).all()

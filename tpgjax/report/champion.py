@@ -21,6 +21,7 @@ from tpgjax.runs.usage import wins
 
 _EPISODES, _SAMPLES = 100, 1000  # in which wins are counted
 _MOST_GROUPS = 100
+_WIDEST_BESIDE = 10  # inches; a wider graph would shrink too much beside its programs
 
 
 def embedded(picture: Figure | bytes) -> str:
@@ -56,9 +57,11 @@ def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
         counts = wins(policy, env, key, _SAMPLES if isinstance(env, Classification) else _EPISODES)
     graph = edges(policy, counts)
     shown = busiest(graph)
+    figure = graph_plot.draw(graph, shown)
 
     return {
-        "picture": embedded(graph_plot.draw(graph, shown)),
+        "picture": embedded(figure),
+        "is_wide": figure.get_figwidth() > _WIDEST_BESIDE,
         "teams": int(policy.graph.team_count),
         "learners": int(policy.graph.learner_count),
         "edges": len(graph),

@@ -90,8 +90,11 @@ def plot_weights(policy: FeaturePolicy, most: int = MOST_PANELS) -> Figure:
 def draw(policy: FeaturePolicy, shown: list[Panel]) -> Figure:
     columns = min(len(shown), 3)
     rows = -(-len(shown) // columns)
-    figure = Figure((3.8 * max(columns, 1.5), 2.6 * rows + 0.4), layout="constrained")
-    strongest = max(each.weights.max() for each in shown) or 1
+    size = (3.8 * columns, 2.6 * rows + 0.4) if columns > 1 else (8, 6.5)
+    figure = Figure(size, layout="constrained")
+    # Scaled by the very largest, a big table would be pale.
+    favours = np.concatenate([each.weights.max(-1).ravel() for each in shown])
+    strongest = np.percentile(favours[favours > 0], 90) if (favours > 0).any() else 1
     for i, panel in enumerate(shown):
         axes = styled(figure.add_subplot(rows, columns, i + 1), grid=None)
         axes.set_title(count(panel.tilings, "tiling"), loc="right", size=8, color=FAINT, pad=3)
