@@ -55,7 +55,7 @@ def action_struct(
             shift = f"({kind}){start} + " * bool(start)
             lines.append(f"action.choice{suffix} = {shift}{values[0]};")
     if env.labels and not _is_foreign(env):
-        kind, labels = _literals(env.labels)
+        kind, labels = _literals(np.array(env.labels).tolist())
         rows = indented(f"{label}," for label in labels)
         unit.define("labels", "\n".join([f"static {kind}const labels[] = {{", *rows, "};"]))
         fields.append(f"{kind}label; // what the choice stands for")
@@ -64,9 +64,7 @@ def action_struct(
 
 
 def _literals(labels: Sequence[Any]) -> tuple[str, list[str]]:
-    if all(
-        isinstance(x, int | float | np.number) and x % 1 == 0 and abs(x) < 2**63 for x in labels
-    ):
+    if all(isinstance(x, int | float) and x % 1 == 0 and abs(x) < 2**63 for x in labels):
         return "int64_t ", [str(int(label)) for label in labels]
     return "const char *", [string(str(label)) for label in labels]
 
@@ -87,7 +85,7 @@ def _starts(env: Environment, parts: Sequence[Discrete | Box]) -> list[int]:
         for each in action.values() if isinstance(action, dict) else action:
             yield from flat(each)
 
-    firsts = tuple(np.float32(part.low) if isinstance(part, Box) else 0 for part in parts)
+    firsts = tuple(np.array(part.low) if isinstance(part, Box) else 0 for part in parts)
     outer = list(flat(env.outer_actions(firsts)))
     places = np.cumsum([0, *map(np.size, firsts)])
     return [int(outer[place]) for place in places[:-1]]

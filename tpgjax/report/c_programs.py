@@ -112,9 +112,10 @@ class Programs:
         self.prologue.append(
             f"for (uint32_t k = 0; k < {columns}; k++) {dice} = derive(word, k) | 1;"
         )
+        heights = braced(f"{bar}u" for bar in bars(self.machine.memory))
         body = [
             "// Register k goes to column k of each row whose coin is above its bar.",
-            f"static const uint32_t bars[] = {braced(f'{bar}u' for bar in bars(self.machine.memory))};",
+            f"static const uint32_t bars[] = {heights};",
             f"for (int k = 0; k < {columns}; k++) {{",
             f"    uint32_t coin = {dice};",
             f"    for (int row = 0; row < {rows}; row++) {{",

@@ -104,7 +104,7 @@ static float angle(point p, point q, point r)
     return dot < 0 ? {number(math.pi)} - acute : acute;
 }}""",
     "tile": """\
-// A measurement's place on an axis. On a grid many lie on an edge, so it is rounded as in training.
+// A measurement's place on an axis. On a grid many lie on an edge, so round once, as XLA does.
 static inline long tile(float measurement, float gain, float bias, float last)
 {
     return (long)clip(fmaf(gain, measurement, bias), 0, last);

@@ -55,7 +55,7 @@ def linear(terms: Iterable[tuple[Any, str]], offset: Any = 0) -> str:
     """Write `offset + Σ factor·name`, in that order."""
     parts = [number(offset)] if offset else []
     for factor, name in terms:
-        parts.append({1: name, -1: f"-{name}"}.get(float(factor), f"{number(factor)} * {name}"))
+        parts.append({1.0: name, -1.0: f"-{name}"}.get(float(factor), f"{number(factor)} * {name}"))
     return " + ".join(parts).replace("+ -", "- ") or "0.0f"
 
 
