@@ -71,6 +71,7 @@ def test_the_feature_paper(run, name, tmp_path):
         ("reinforce", "with its head"),
         ("features", "geometric mean"),
         ("sweeps", "alike"),
+        ("exported", "| tpg | cartpole |  | 0 |"),
         ("gpu", "M/s"),
         ("agent", "reset"),
     ],
