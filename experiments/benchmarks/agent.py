@@ -29,17 +29,16 @@ cases = {
     "sarsa-tabular": tpgjax.ALGORITHMS["sarsa-tabular"](make("knight-joust")),
 }
 
-print(f"{'µs':24} {'median':>7} {'99%':>7} {'CPU':>7} {'reset':>7}")
+print(f"{'µs':24} {'median':>7} {'99%':>7} {'reset':>7}")
 for name, algo in list(cases.items())[: 1 if quick else None]:
     agent = tpgjax.train(algo, generations=1 if quick else 20, seed=0).policy.agent()
     low, high = np.clip(algo.env.ranges(), -30, 30)
     observations = np.float32(rng.uniform(low, high, (100 if quick else 20_000, len(low))))
     agent(observations[0])
-    stamps, cpu = [time.perf_counter()], time.process_time()
+    stamps = [time.perf_counter()]
     for observation in observations:
         agent(observation)
         stamps.append(time.perf_counter())
-    cpu = (time.process_time() - cpu) / len(observations)
     reset = timeit.timeit(agent.reset, number=100) / 100
-    figures = *np.percentile(np.diff(stamps), [50, 99]), cpu, reset
+    figures = *np.percentile(np.diff(stamps), [50, 99]), reset
     print(f"{name:24}", *(f"{1e6 * seconds:7.1f}" for seconds in figures), flush=True)
