@@ -116,7 +116,7 @@ def nanoseconds(policy: Any) -> float:
 def actions(quick: bool) -> None:
     states, episodes = (1000, 1) if quick else (100_000, 100)
     print(
-        f"| Algorithm | Environment | Settings | Differ, of {states:,} | In Gymnasium: library | C |"
+        f"| Algorithm | Environment | Settings | Differ, of {states:,} | Gymnasium: library | C |"
     )
     print("|---|---|---|---|---|---|")
     for algorithm, name, settings in KINDS[: 1 if quick else None]:
