@@ -41,13 +41,13 @@ def lexicase(key: Array, scores: Array, is_root: Array) -> Array:
     """ε-lexicase (La Cava, Spector and Danai 2016), which spares the specialists.
 
     The fittest root comes first. Each further one is the fittest of those that stay near the best
-    through 32 random episodes in turn, where near is within the median absolute deviation.
+    through 32 random episodes in turn, where near is within half the mean absolute deviation.
     """
     order, salt = truncation(key, scores, is_root), words(key)
     cases, roots = scores[order].T, is_root[order]
-    counted = jnp.where(roots[None] & jnp.isfinite(cases), cases, jnp.nan)
-    deviations = abs(counted - jnp.nanmedian(counted, 1, keepdims=True))
-    margins = jnp.nan_to_num(jnp.nanmedian(deviations, 1))
+    counts = roots[None] & jnp.isfinite(cases)
+    deviations = abs(cases - cases.mean(1, keepdims=True, where=counts))
+    margins = jnp.nan_to_num(deviations.mean(1, where=counts)) / 2
     last = len(order)
 
     def pick(turn: Array, turns: Array) -> Array:
