@@ -20,7 +20,7 @@ cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about the 
 COMMON = [
     tpgjax.TPG(envs_jax.make("cartpole")),
     tpgjax.TPGActionPrograms(envs_jax.make("cartpole-continuous")),
-    tpgjax.FeatureDiscovery(envs_jax.make("knight-joust")),
+    tpgjax.FeatureDiscovery.preset("paper", envs_jax.make("knight-joust")),
     tpgjax.Sarsa.preset("paper", envs_jax.make("knight-joust")),
 ]
 UNOPTIMISED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # for a new process

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from envs_jax import InputError
-from tpgjax.algorithms import ALGORITHMS
+from tpgjax.algorithms import ALGORITHMS, best_for
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm, Info
 from tpgjax.algorithms.alternating import TPGAlternating
@@ -143,6 +143,7 @@ __all__ = [
     "Trace",
     "act",
     "animation",
+    "best_for",
     "encode",
     "evaluate",
     "export_c",

@@ -16,6 +16,7 @@ from tpgjax.runs.batch import Batch, _step
 KEY = jax.random.key(0)
 KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
 KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1, "sbb": 4, "lgp": 5, "bid-gp": 4}
+KERNELS |= {"tpg-alternating": 7}
 
 
 def with_gravity(algo, gravity):
@@ -38,6 +39,10 @@ def algo(request, cartpole):
     if request.param == "tpg-reinforce":
         base = tpgjax.load_policy(STORED / "policy-1.json")
         return tpgjax.TPGReinforce(env, base, rounds=3, restarts=3, updates=2)
+    if request.param == "tpg-alternating":
+        return tpgjax.TPGAlternating(
+            env, roots=20, finalists=1, episodes=2, phase=2, updates=2, batch=4
+        )
     algo = tpgjax.ALGORITHMS[request.param](env)
     # The common shapes cover the play-off, which takes long to compile.
     return algo if is_common(algo) else algo.replace(roots=40, finalists=1)

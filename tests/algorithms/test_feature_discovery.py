@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,10 +9,11 @@ import envs_jax
 import tpgjax
 from tests.helpers import assert_same
 from tpgjax.algorithms.feature_discovery import Trained
+from tpgjax.features.credit import Credit
 
 KEY = jax.random.key(0)
 ENV = envs_jax.make("knight-joust")
-ALGO = tpgjax.FeatureDiscovery(ENV)
+ALGO = tpgjax.FeatureDiscovery.preset("paper", ENV)
 
 
 def any_rule(groups, best, share):
@@ -102,8 +105,8 @@ def test_a_child_with_zero_new_weights_acts_as_its_parent(result):
 def test_an_overflow_changes_nothing_and_growing_changes_no_result(result):
     @jax.jit
     def overflow_and_grow(state):
-        (features, weights), pool = state.best, len(state.agents.weights)
-        best = features.resized(8), weights[: len(weights) // 2]
+        (features, weights, _), pool = state.best, len(state.agents.weights)
+        best = features.resized(8), weights[: len(weights) // 2], None
         state = state._replace(agents=state.agents.resized(8, pool // 2), best=best)
         state, _ = ALGO.tell(state, Trained(ALGO.ask(state), jnp.ones((100, 200))))
         return state.overflow, ALGO.grow(state)
@@ -128,3 +131,40 @@ def test_own_measures_and_featurizers_are_drawn():
     unlisted = ALGO.replace(featurizers={"Dist": 1, centred: 1})
     with pytest.raises(tpgjax.InputError, match="list Gap among the featurizers"):
         jax.eval_shape(lambda: unlisted.ask(unlisted.init(KEY)))
+
+
+def test_darwinian_agents_start_every_generation_untaught(result):
+    brood = _ask(ALGO.replace(darwinian=True), result.state)
+    for groups, weights in members(brood.agents):
+        np.testing.assert_allclose(weights, 500 / len(groups), rtol=1e-6)
+
+
+def test_credit_steers_featurizers_and_components(result):
+    names, (featurizers, components) = ALGO.components.names, result.state.credit
+    assert featurizers.survived.sum() == pytest.approx(featurizers.expected.sum())
+    dist = [getattr(each, "name", "") for each, _ in ALGO.odds].index("Dist")
+    rich = [
+        Credit(jnp.zeros(n).at[i].set(200), jnp.zeros(n))
+        for n, i in [(len(ALGO.odds), dist), (len(components[0]), names.index("upperleft"))]
+    ]
+    for strength, shares in (0.0, (0, 0.1)), (2.0, (0.95, 1)):
+        algo = ALGO.replace(new_weights=any_rule, credit=strength)
+        children = members(_ask(algo, result.state._replace(credit=tuple(rich))).agents)[15:]
+        matches = [re.match(r"Dist\(\w+-upperleft", groups[-1]) for groups, _ in children]
+        assert shares[0] <= np.mean(list(map(bool, matches))) <= shares[1]
+
+
+def test_the_number_of_tiles_varies_by_at_most_a_factor_of_two(result):
+    brood = _ask(ALGO.replace(new_weights=any_rule, vary_tiles=1.0), result.state)
+    new = [groups[-1] for groups, _ in members(brood.agents)[15:] if "*" not in groups[-1]]
+    tiles = [int(match[1]) for text in new if (match := re.search(r", (\d+)]", text))]
+    assert 5 <= min(tiles) < 8 < 15 < max(tiles) <= 20
+
+
+def test_rates_decay_with_the_generations(result):
+    play = jax.jit(tpgjax.FeatureDiscovery.play)
+    brood, few = ask(result.state), ALGO.replace(episodes=2)
+    decayed = play(few.replace(alpha=0.5, alpha_decay=0.5, epsilon=1, epsilon_decay=0), brood)
+    plain = play(few.replace(alpha=0.5**9, epsilon=0), brood)
+    np.testing.assert_allclose(decayed.brood.agents.weights, plain.brood.agents.weights, atol=1e-3)
+    np.testing.assert_array_equal(decayed.scores, plain.scores)

@@ -225,6 +225,29 @@ def test_the_champion_is_the_best_finalist_and_holds_only_its_own_graph(algo):
     assert tpgjax.evaluate(policy, algo.env, KEY, 256).mean() > 0.9 * means.max() > means.min()
 
 
+def test_remutation_leaves_few_new_learners_that_bid_like_another(algo):
+    def repeated_share(algo):
+        graph = jax.device_get(ask(algo, state).graph)
+        programs = (oracle.lines_of(graph.learners.program, i) for i in range(graph.learner_count))
+        bids = [oracle.run(algo.machine, lines, inputs)[0].tobytes() for lines in programs]
+        new = range(state.graph.learner_count, graph.learner_count)
+        return np.mean([bids.index(bids[i]) < i for i in new])
+
+    state, inputs = init(algo, KEY), np.float32(np.random.default_rng(0).normal(size=(4, 16)))
+    assert repeated_share(algo.replace(remutations=40)) < 0.1 < 0.6 < repeated_share(algo)
+
+
+def test_averaging_scores_a_survivor_by_all_its_generations(algo):
+    algo = algo.replace(averaging=True, skip=0)
+    state, mine = init(algo, KEY), [9.0, 3.0, 6.0, 2.0]
+    for score in mine:
+        scores = jnp.zeros_like(state.scores).at[0].set(score)
+        state, _ = tell(
+            algo, state, tpgjax.Results(ask(algo.replace(atomic_action=1), state), scores)
+        )
+    np.testing.assert_allclose(state.scores[0], np.mean(mine))
+
+
 def test_selection_can_be_replaced():
     def worst_first(key, scores, is_root):
         return tpgjax.truncation(key, -scores, is_root)

@@ -5,6 +5,7 @@ import pytest
 import envs_jax
 from tests.helpers import stack
 from tpgjax.features import evolution
+from tpgjax.features.credit import Credit, components_in
 from tpgjax.features.notation import assemble, parse
 
 ENV = envs_jax.make("cartpole")
@@ -47,3 +48,24 @@ def test_cost_lowers_a_score_of_either_sign(sign, eta):
     lowered = jax.jit(evolution.discount_cost)(scores, features, 2, eta)
     costs = np.array([[1 + 2], [2 + 2], [2 + 4]])
     np.testing.assert_allclose(lowered, scores * eta ** (sign * costs / 3), rtol=1e-6)
+
+
+def test_online_evolution_deals_more_episodes_to_better_agents():
+    means = np.random.default_rng(0).permutation(100).astype(np.float32)
+    quotas = np.asarray(evolution.deal_episodes(means, 100))[means.argsort()]
+    assert (np.diff(quotas) >= 0).all()
+    assert quotas[0] < 20 < 300 < quotas[-1] <= 100 * evolution.LARGEST_QUOTA
+    assert abs(quotas.sum() - 100 * 100) < 20
+
+
+def test_credit_goes_to_what_survivors_use():
+    features = sets([A], [A, B], [B], ["Scalar(position)"])
+    uses = components_in(features)
+    assert np.asarray(uses, int).tolist() == [
+        [0, 0, 1, 0],
+        [0, 0, 1, 1],
+        [0, 0, 0, 1],
+        [1, 0, 0, 0],
+    ]
+    credit = Credit.none(4).earned(uses, np.array([True, True, False, False]))
+    np.testing.assert_allclose(credit.favour(1.0), [2 / 2.5, 1, 4 / 3, 1], rtol=1e-6)

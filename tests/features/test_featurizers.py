@@ -19,7 +19,7 @@ FLAG = "Flag(player-has-ball)"
 @jax.jit
 def mutate(features, weights, most_tiles):
     odds = [(tpgjax.FEATURIZERS[name], weight) for name, weight in zip(RATES, weights, strict=True)]
-    return jax.lax.map(lambda key: tpgjax.mutate_features(key, features, odds, most_tiles), KEYS)
+    return jax.lax.map(lambda key: tpgjax.mutate_features(key, features, odds, most_tiles), KEYS)[0]
 
 
 def added(texts, rates=RATES, most_tiles=10**6):

@@ -95,7 +95,7 @@ def test_a_finished_run_is_extended(tpgjax_command):
 
 def test_both_stages_of_reinforce_and_feature_sets_are_resumed(tpgjax_command, interrupt):
     head = "cartpole-continuous --algorithm tpg-reinforce --set rounds=2 --generations 3"
-    for name, rows in (head, 5), ("knight-joust --generations 3", 3):
+    for name, rows in (head, 5), ("knight-joust --preset paper --generations 3", 3):
         tpgjax_command(f"train {name} --out calm{rows}")
         interrupt(rows, kill)
         with pytest.raises(Killed):

@@ -45,6 +45,7 @@ def kinds_of(env: Environment) -> list[str]:
     is_kind = {
         "real actions": not isinstance(env.action_space, Discrete),
         "many inputs": len(env.input_names) > _FEW_INPUTS,
+        "moving points": bool(env.components.points),
         "gymnasium": env.on_host,
     }
     return [kind for kind, holds in is_kind.items() if holds]

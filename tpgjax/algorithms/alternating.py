@@ -107,6 +107,8 @@ class TPGAlternating(TPGMemory):
 
         both = jax.tree.map(lambda *pair: jnp.stack(pair), state.params, trained)
         (before, after), more = as_kernel(lambda: lax.map(validate, both))
-        stale = population._replace(due=0 * population.due, plays=0 * population.plays)
+        stale = population._replace(
+            **jax.tree.map(jnp.zeros_like, {"due": population.due, "plays": population.plays})
+        )
         state = choose(after > before, AlternatingState(stale, trained), state)
         return state, steps + more.sum()

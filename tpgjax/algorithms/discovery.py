@@ -17,9 +17,26 @@ class Discovery(SarsaAlgorithm):
     """An algorithm that evolves the features of Sarsa agents."""
 
     presets: ClassVar = {"paper": {}}
+    task_defaults: ClassVar = {
+        "moving points": {
+            "generations": 30,
+            "episodes": 1000,
+            "alpha": 0.3,
+            "trace_decay": 0.5,
+            "epsilon": 0.15,
+            "featurizers": "crossing",
+            "credit": 1.5,
+            "vary_tiles": 0.7,
+            "alpha_decay": 0.95,
+            "epsilon_decay": 0.88,
+            "validation_episodes": 2000,
+        }
+    }
 
     agents: int = SarsaAlgorithm.with_default("agents", 100)
-    featurizers: str | Mapping[Any, float] = setting("paper", "Or such as `Dist: 2, Retile: 1`.")
+    featurizers: str | Mapping[Any, float] = setting(
+        "paper", "Or `crossing`, or such as `Dist: 2, Retile: 1`."
+    )
     survival: float = setting(0.15, "Share of the agents that survive and breed.", 0, 1)
     selection: str | Selection = setting("truncation", "How agents are ranked.", choices=SELECTIONS)
     sharpness: float = setting(2.0, "The best survivor breeds e^τ times as often as the worst.", 0)

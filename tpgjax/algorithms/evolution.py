@@ -44,6 +44,7 @@ class Evolution(Algorithm):
             "generations": 300,
             "episodes": 512,
             "validation_episodes": 4096,
+            "remutations": 4,
             "max_team_size": 24,
             "mutate_learner": 0.1,
             "change_action": 0.3,
@@ -100,6 +101,8 @@ class Evolution(Algorithm):
         )
         most = _MOST_SCORES // self.roots
         check_number(f"with {self.roots} roots, episodes", self.episodes, int, 1, most)
+        if self.remutations and self.env.on_host:
+            raise InputError(f"remutations needs an environment in JAX, unlike {self.env.name}")
         if len(set(self.env.input_names)) < self._unscaled.inputs:
             raise InputError(f"{self.env.name} has two inputs of the same name")
 

@@ -165,9 +165,11 @@ class FeatureDiscovery(Discovery):
         half = self.episodes // 2 * self.online
         agents, scores, steps = lessons(brood.agents, brood.key, self.episodes - half, rules)
         if half:
-            quotas = evolution.deal_episodes(scores.mean(1), half, 4 * half, 3.0)
+            quotas = evolution.deal_episodes(scores.mean(1), half)
             key = jax.random.fold_in(brood.key, 1)
-            agents, later, more = lessons(agents, key, 4 * half, rules, quotas)
+            agents, later, more = lessons(
+                agents, key, evolution.LARGEST_QUOTA * half, rules, quotas
+            )
             mean = (scores.sum(1) + later.sum(1)) / jnp.float32(scores.shape[1] + quotas)
             scores, steps = jnp.broadcast_to(mean[:, None], scores.shape), steps + more
         if self.greedy_episodes:

@@ -38,6 +38,7 @@ class Solitary(TPG):
     """Evolution in which each root is one learner, and each child a mutated copy."""
 
     lasting_registers: bool = fixed(False)
+    remutations: int = fixed(0)
     max_team_size: int = fixed(1)
     add_learner: float = fixed(0.0)
     remove_learner: float = fixed(0.0)

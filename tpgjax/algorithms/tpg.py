@@ -23,9 +23,11 @@ from tpgjax.heads.actor import GraphActor, Head
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.policy import Policy
 from tpgjax.programs.mutation import ProgramRules
-from tpgjax.rollout.episodes import Starts
+from tpgjax.rollout.episodes import Starts, visited
 from tpgjax.rollout.schedule import play
 from tpgjax.tables import choose, compact, gather, length, positions, renumber, resize
+
+_ARCHIVE = 32  # states
 
 
 class TPGState(NamedTuple):
@@ -36,8 +38,7 @@ class TPGState(NamedTuple):
     graph: Graph
     scores: Array  # float32[teams, episodes]: from the last time that each team played
     due: Array  # int32[teams]: the generation from which a root must play again
-    plays: Array  # int32[teams]: how many generations its scores are the mean of
-    archive: Array | None  # float32[states, inputs]
+    plays: Array | None  # int32[teams]: how many generations its scores are the mean of
     survivors: Array  # int32[roots]: teams, best first; `TPG.survivor_count` of them count
     overflow: Array
 
@@ -48,6 +49,7 @@ class Candidates(NamedTuple):
     graph: Graph
     playing: Array  # bool[teams]
     key: Array  # of this generation's episodes
+    env_steps: ArrayLike = 0.0  # spent on an archive of states
 
 
 class Lineup(NamedTuple):
@@ -133,46 +135,14 @@ class TPG(Evolution):
             graph=self.breeder.found(founding_key, self.survivor_count, learners, teams),
             scores=jnp.zeros((teams, self.episodes), jnp.float32),
             due=jnp.zeros(teams, jnp.int32),
-            plays=jnp.zeros(teams, jnp.int32),
-            archive=Starts.draw(self.env, key, 32).obs if self.remutations else None,
+            plays=jnp.zeros(teams, jnp.int32) if self.averaging else None,
             survivors=jnp.arange(self.roots, dtype=jnp.int32),
             overflow=jnp.bool_(False),
         )
         return on_all_cores(state)
 
     def step(self, state: TPGState) -> tuple[TPGState, Info]:
-        state, info = self.tell(state, self.play(self.ask(state)))
-        if self.remutations:
-            from tpgjax.kernel import as_kernel
-            from tpgjax.rollout.episodes import play_lanes, step_words
-
-            starts = Starts.draw(self.env, _Keys.of(state).validation, 32)
-            actor = self._compact_actor(state.graph)
-
-            def watch(rec, m):
-                keep = m.alive & (
-                    step_words(starts.keys, m.time + 77777) % jnp.uint32(m.time + 1) == 0
-                )
-                return jnp.where(keep[None], m.obs, rec)
-
-            def go():
-                p = play_lanes(
-                    self.env,
-                    actor,
-                    state.survivors[0],
-                    starts,
-                    jnp.ones(32, bool),
-                    watch=watch,
-                    record=starts.obs.T,
-                )
-                return p.record, p.steps
-
-            rec, steps = as_kernel(go)
-            state, info = (
-                state._replace(archive=rec.T),
-                info._replace(env_steps=info.env_steps + steps),
-            )
-        return state, info
+        return self.tell(state, self.play(self.ask(state)))
 
     def ask(self, state: TPGState) -> Candidates:
         """Breed the children, and mark the roots that have no score or a stale one."""
@@ -180,19 +150,16 @@ class TPG(Evolution):
         graph = self.breeder.replenish(
             keys.breeding, state.graph, state.survivors, self.survivor_count, self.roots
         )
-        if state.archive is not None:
-            graph = diversify(
-                jax.random.fold_in(keys.breeding, 9),
-                self.breeder,
-                graph,
-                state.graph.learner_count,
-                state.archive,
-                self.remutations,
-            )
+        steps = jnp.float32(0)
+        if self.remutations:
+            actor, starts = self.actor(state.graph), Starts.draw(self.env, keys.archive, _ARCHIVE)
+            archive, steps = visited(self.env, actor, state.survivors[0], starts)
+            first_new, tries = state.graph.learner_count, self.remutations
+            graph = diversify(keys.remutation, self.breeder, graph, first_new, archive, tries)
         playing = (
             graph.roots() & (state.due <= state.generation) & ~graph.overflow & ~state.overflow
         )
-        return Candidates(graph, playing, keys.episodes)
+        return Candidates(graph, playing, keys.episodes, steps)
 
     def actor(self, graph: Graph) -> GraphActor:
         """Lower a population, for `act` or `play`."""
@@ -216,14 +183,15 @@ class TPG(Evolution):
 
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
         """Keep the best roots, and delete the others with the learners that only they used."""
-        graph, playing, _ = results.candidates
+        graph, playing, _, steps = results.candidates
         overflow = state.overflow | graph.overflow | results.overflow
         playing &= ~overflow
         fresh = jnp.where(jnp.isfinite(results.scores), jnp.float32(results.scores), -jnp.inf)
-        plays = jnp.where(playing, state.plays * self.averaging + 1, state.plays)
-        weight = 1 / jnp.float32(plays[:, None])
-        means = choose(plays > 1, (1 - weight) * state.scores + weight * fresh, fresh)
-        scores = choose(playing, means, state.scores)
+        plays = None if state.plays is None else state.plays + jnp.int32(playing)
+        if plays is not None:
+            weight = 1 / jnp.float32(plays[:, None])
+            fresh = choose(plays > 1, (1 - weight) * state.scores + weight * fresh, fresh)
+        scores = choose(playing, fresh, state.scores)
         due = jnp.where(playing, state.generation + self.skip + 1, state.due)
 
         is_root = graph.roots()
@@ -241,11 +209,10 @@ class TPG(Evolution):
             scores=compact(scores, kept),
             due=compact(due, kept),
             plays=compact(plays, kept),
-            archive=state.archive,
             survivors=jnp.where(overflow, state.survivors, survivors),
             overflow=overflow,
         )
-        return following, Info.of(scores.mean(1), is_root, graph, results.env_steps)
+        return following, Info.of(scores.mean(1), is_root, graph, steps + results.env_steps)
 
     def grow(self, state: TPGState) -> TPGState:
         learners, teams = 2 * length(state.graph.learners), 2 * length(state.graph.teams)
@@ -298,7 +265,9 @@ class _Keys(NamedTuple):
     episodes: Array
     selection: Array
     validation: Array
+    archive: Array
+    remutation: Array
 
     @staticmethod
     def of(state: TPGState) -> "_Keys":
-        return _Keys(*jax.random.split(jax.random.fold_in(state.key, state.generation), 4))
+        return _Keys(*jax.random.split(jax.random.fold_in(state.key, state.generation), 6))

@@ -14,6 +14,8 @@ from tpgjax.features.groups import FeatureSet
 from tpgjax.fingerprints import first_alike
 from tpgjax.tables import compact, gather
 
+LARGEST_QUOTA = 4  # of episodes, against the mean
+
 # (the parent's number of groups, the optimistic return, c) → (old weights' factor, new weights)
 NewWeights = Callable[[Array, ArrayLike, ArrayLike], tuple[ArrayLike, ArrayLike]]
 NEW_WEIGHTS: dict[str, NewWeights] = {
@@ -97,8 +99,8 @@ def untaught(agents: Agents, value: ArrayLike) -> Agents:
     return agents._replace(weights=jnp.broadcast_to(weights[:, None], agents.weights.shape))
 
 
-def deal_episodes(means: Array, episodes: int, most: int, sharpness: ArrayLike) -> Array:
-    """Share out `episodes` for each agent, by the soft-max of their ranks, with `most` for any."""
+def deal_episodes(means: Array, episodes: int) -> Array:
+    """Share out `episodes` an agent by the soft-max of their ranks, which is e³ to 1 end to end."""
     rank = jnp.float32(means.argsort().argsort()) / len(means)
-    shares = jax.nn.softmax(sharpness * rank) * len(means) * episodes
-    return jnp.int32(jnp.minimum(jnp.round(shares), most))
+    shares = jax.nn.softmax(3 * rank) * len(means) * episodes
+    return jnp.int32(jnp.round(shares))

@@ -109,13 +109,16 @@ _PAPER = {  # per cent, without flags and with them
     "Point-Y": (5, 5),
     "Scalar": (30, 30),  # the paper's domains have none
 }
+_CROSSING = {"Retile": 32, "Interaction": 50}
 
 
 def read_odds(given: str | Mapping[Any, float] | Iterable[Any], components: Components) -> Odds:
-    """Check "paper", text such as "Dist: 2, Retile: 1", or featurizers with their weights."""
+    """Check a set's name, text such as "Dist: 2, Retile: 1", or featurizers with their weights."""
     odds: list[tuple[Featurizer, float]]
-    if given == "paper":
-        odds = [(FEATURIZERS[name], pair[bool(components.flags)]) for name, pair in _PAPER.items()]
+    if given in ("paper", "crossing"):
+        weights = {name: pair[bool(components.flags)] for name, pair in _PAPER.items()}
+        weights |= _CROSSING if given == "crossing" else {}
+        odds = [(FEATURIZERS[name], weight) for name, weight in weights.items()]
         odds = [(each, weight) for each, weight in odds if _applies(each, components)]
     else:
         odds = [_read_entry(*entry, components) for entry in _entries(given)]
@@ -132,7 +135,7 @@ def _entries(given: Any) -> Iterable[tuple[Any, Any]]:
         return dict(given).items()
     except (TypeError, ValueError):
         raise InputError(
-            f"featurizers must be 'paper' or like 'Dist: 2, Retile: 1', not {given!r:.100}"
+            f"featurizers are 'paper', 'crossing' or like 'Dist: 2, Retile: 1', not {given!r:.100}"
         ) from None
 
 

@@ -16,7 +16,7 @@ from tpgjax.report import graph_plot, weight_plot
 from tpgjax.report.animation import animation
 from tpgjax.report.edges import busiest, edges
 from tpgjax.report.figures import svg
-from tpgjax.report.listing import legend
+from tpgjax.report.listing import legend, program_lines
 from tpgjax.runs.usage import wins
 
 _EPISODES, _SAMPLES = 100, 1000  # in which wins are counted
@@ -82,5 +82,6 @@ def _features(policy: FeaturePolicy) -> dict[str, Any]:
         "shown": len(shown),
         "groups": len(sizes),
         "weights": sum(sizes) * policy.weights.shape[1],
+        "programs": program_lines(policy)[:_MOST_GROUPS],
         "rows": [*zip(notation(policy.features), sizes, strict=True)][:_MOST_GROUPS],
     }

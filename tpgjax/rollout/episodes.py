@@ -150,3 +150,18 @@ def play_lanes(
     return lax.while_loop(
         lambda at: most(at.playing > 0) & (at.time < env.max_steps), advance, first
     )
+
+
+def visited(env: Environment, actor: Actor, who: Array, starts: Starts) -> tuple[Array, Array]:
+    """Return one observation of each episode, drawn evenly, and the steps that this took."""
+
+    def watch(kept: Array, moment: Moment) -> Array:
+        draws = step_words(starts.keys, ~moment.time) % jnp.uint32(moment.time + 1)
+        return jnp.where((moment.alive & (draws == 0))[None], moment.obs, kept)
+
+    def play() -> tuple[Array, Array]:
+        used = jnp.ones(len(starts.obs), bool)
+        played = play_lanes(env, actor, who, starts, used, watch=watch, record=starts.obs.T)
+        return played.record.T, jnp.float32(played.steps)
+
+    return as_kernel(play)
