@@ -1,5 +1,6 @@
 """Classification as a task of one step, so that samples are episodes."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -35,6 +36,7 @@ class Classification(Environment):
     y: Any
     input_names: Sequence[str] = static(())  # type: ignore[assignment]
     classes: Sequence[Any] = static(())
+    order: Any = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
         X, y = table_of(self.X), np.asarray(self.y)
@@ -46,15 +48,15 @@ class Classification(Environment):
         if y.shape not in [(len(X),), (len(X), 1)]:
             raise InputError(f"y needs one label for each of {len(X)} samples, not shape {y.shape}")
         labels = y.ravel().tolist()
-        classes = _checked(np.asarray(self.classes).tolist() or set(labels))
-        classes = classes if len(self.classes) else sorted(classes)
+        classes = _checked(np.ravel(self.classes).tolist() or set(labels))
+        classes = classes if np.size(self.classes) else sorted(classes)
         actions = {label: action for action, label in enumerate(classes)}
         if strangers := set(labels) - actions.keys():
             raise InputError(f"y has the label {strangers.pop()!r:.100}, which is not in classes")
-        # Episodes take consecutive samples, and files are often sorted by class.
-        order = np.random.default_rng(0).permutation(len(X))
         y = np.array([actions[label] for label in labels], np.int32)
-        vars(self).update(X=X[order], y=y[order], input_names=tuple(names), classes=tuple(classes))
+        # Episodes take consecutive samples, and files are often sorted by class.
+        order = np.random.default_rng(0).permutation(len(X)).astype(np.int32)
+        vars(self).update(X=X, y=y, order=order, input_names=tuple(names), classes=tuple(classes))
         super().__post_init__()
 
     @property
@@ -84,7 +86,8 @@ class Classification(Environment):
         if not len(self.y):
             raise InputError("a policy file holds no samples; pass a Classification as env")
         first = jax.random.randint(keys[0], (), 0, len(self.y), jnp.int32)
-        rows = (first + jnp.arange(len(keys), dtype=jnp.int32)) % len(self.y)
+        turns = (first + jnp.arange(len(keys), dtype=jnp.int32)) % len(self.y)
+        rows = jnp.asarray(self.order)[turns]
         return jnp.asarray(self.y)[rows], jnp.asarray(self.X)[rows]
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Step]:

@@ -117,12 +117,23 @@ class Spaces:
         return build(self.actions)
 
 
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Arguments for a library's `make`, of any type. They are compared as text."""
+
+    given: dict[str, Any] = dataclasses.field(compare=False)
+    text: str = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["text"] = repr(sorted(self.given.items()))
+
+
 class Foreign(Environment):
     """An environment of another library."""
 
     name: str = static()
     spaces: Spaces = static()
-    options: tuple[tuple[str, Any], ...] = static()  # for the library's `make`
+    options: Options = static()
 
     @property
     def id(self) -> str:

@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import multiprocessing
+import signal
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
@@ -9,8 +11,9 @@ import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
 from envs_jax.environment import LONGEST_EPISODE
-from envs_jax.foreign import Foreign, Spaces
-from envs_jax.settings import InputError, hashable, setting, unknown
+from envs_jax.foreign import Foreign, Options, Spaces
+from envs_jax.imports import imported
+from envs_jax.settings import InputError, setting, unknown
 
 
 class Gymnasium(Foreign):
@@ -25,7 +28,7 @@ class Gymnasium(Foreign):
     processes: bool = setting(False, "Each copy runs in a process of its own.")
 
     def values(self) -> dict[str, Any]:
-        return super().values() | dict(self.options)
+        return super().values() | self.options.given
 
     def replace(self, **changes: Any) -> Self:
         return make(self.id, **self.values() | changes)  # type: ignore[return-value]
@@ -38,6 +41,7 @@ class Gymnasium(Foreign):
             "async" if self.processes else "sync",
             # JAX has threads, so a fork could hang.
             {"autoreset_mode": "Disabled"} | ({"context": "spawn"} if self.processes else {}),
+            [_leave_interrupts] * self.processes,
             **self._arguments(),
         )
 
@@ -55,7 +59,7 @@ class Gymnasium(Foreign):
             raise InputError(f"{error!s:.300}") from error
 
     def _arguments(self) -> dict[str, Any]:
-        return dict(self.options) | {"max_episode_steps": self.max_steps}
+        return self.options.given | {"max_episode_steps": self.max_steps}
 
     def reset(self, key: Any) -> NoReturn:
         raise InputError(f"{self.name} is not JAX code; use train and evaluate, or ask and tell")
@@ -66,21 +70,34 @@ class Gymnasium(Foreign):
 
 def make(id: str, /, **settings: Any) -> Gymnasium:
     own = {name: settings.pop(name) for name in Gymnasium.settings() if name in settings}
+    module, _, id = id.rpartition(":")
+    if module:
+        imported(module)
     try:
-        env = gymnasium.make(id, **settings)
-    except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
+        with gymnasium.make(id, **settings) as env:
+            env.reset(seed=0)
+            env.step(env.action_space.sample())
+    except gymnasium.error.UnregisteredEnv as error:
+        raise InputError(f"{error!s:.300} (One of your own is gymnasium:module:ID.)") from error
+    except Exception as error:  # An environment may raise anything.
         _refuse_misspelt(id, settings)
-        raise InputError(f"gymnasium:{id:.100}: {error!s:.300}") from error
-    env.close()
+        raise InputError(f"gymnasium:{id:.100}: {type(error).__name__}: {error!s:.300}") from error
     assert env.spec is not None
     if own.setdefault("max_steps", env.spec.max_episode_steps) is None:
         raise InputError(f"gymnasium:{id} has no time limit, so set its max_steps")
     spaces = Spaces(env.observation_space, env.action_space)
-    return Gymnasium(f"gymnasium:{env.spec.id}", spaces, hashable(settings), **own)
+    return Gymnasium(f"gymnasium:{env.spec.id}", spaces, Options(settings), **own)
+
+
+def _leave_interrupts(env: gymnasium.Env) -> gymnasium.Env:
+    """Ctrl-C reaches the workers too, which must go on until the trainer has saved."""
+    if multiprocessing.parent_process():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return env
 
 
 def _refuse_misspelt(id: str, settings: dict[str, Any]) -> None:
-    spec = gymnasium.registry.get(id.rpartition(":")[2])
+    spec = gymnasium.registry.get(id)
     try:
         entry: Any = spec and spec.entry_point
         arguments = inspect.signature(load_env_creator(entry) if isinstance(entry, str) else entry)

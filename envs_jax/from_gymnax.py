@@ -14,7 +14,7 @@ from gymnax.environments.spaces import gymnax_space_to_gym_space
 from jax import Array
 
 from envs_jax.environment import LONGEST_EPISODE, Step
-from envs_jax.foreign import Foreign, Spaces
+from envs_jax.foreign import Foreign, Options, Spaces
 from envs_jax.settings import InputError, Setting, check_number, look_up, static, unknown
 
 _TIME_LIMIT = "max_steps_in_episode"
@@ -35,7 +35,7 @@ class Gymnax(Foreign):
     params: Any = None
 
     def values(self) -> dict[str, Any]:
-        return {"max_steps": self.max_steps, **_numbers(self.params), **dict(self.options)}
+        return {"max_steps": self.max_steps, **_numbers(self.params), **self.options.given}
 
     def replace(self, **changes: Any) -> Self:
         if changes.keys() <= _numbers(self.params).keys():
@@ -68,18 +68,15 @@ def make(id: str, /, **settings: Any) -> Gymnax:
     options = {name: settings.pop(name) for name in sorted(settings.keys() - known)}
     try:
         env, params = gymnax.make(id, **options) if options else (env, params)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"gymnax:{id} refuses its settings: {error}") from None
-    steps = settings.pop("max_steps", int(getattr(params, _TIME_LIMIT)))
-    steps = check_number("max_steps", steps, int, 1, LONGEST_EPISODE)
-    params = _changed(params, settings).replace(**{_TIME_LIMIT: steps})
-    try:
+        steps = settings.pop("max_steps", int(getattr(params, _TIME_LIMIT)))
+        steps = check_number("max_steps", steps, int, 1, LONGEST_EPISODE)
+        params = _changed(params, settings).replace(**{_TIME_LIMIT: steps})
         with _lenient():
             both = env.observation_space(params), env.action_space(params)
-    except TypeError as error:
-        raise InputError(f"gymnax:{id} fails to state its spaces: {error}") from error
-    spaces = Spaces(*map(gymnax_space_to_gym_space, both))
-    return Gymnax(f"gymnax:{id}", spaces, (*options.items(),), _Functions(env), steps, params)
+        spaces = Spaces(*map(gymnax_space_to_gym_space, both))
+    except (AssertionError, TypeError, ValueError) as error:
+        raise InputError(f"gymnax:{id}: {error!s:.300}") from error
+    return Gymnax(f"gymnax:{id}", spaces, Options(options), _Functions(env), steps, params)
 
 
 def _numbers(params: Any) -> dict[str, Any]:

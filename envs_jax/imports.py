@@ -10,11 +10,10 @@ from envs_jax.settings import InputError
 
 def imported(name: str) -> Any:
     """Import what a name stands for, from an installed module or one in the current folder."""
-    sys.path.append(folder := str(Path.cwd()))
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # It stays, for the processes of a vector environment.
     try:
         return pkgutil.resolve_name(name)
     except Exception as error:  # A module may raise anything.
         cause = f"{type(error).__name__}: {error!s:.300}"
         raise InputError(f"cannot import {name!r:.100} as package.module:NAME ({cause})") from error
-    finally:
-        sys.path.remove(folder)

@@ -60,9 +60,9 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     return nearest
 
 
-def hashable(value: Any) -> Any:
+def _hashable(value: Any) -> Any:
     value = list(value.items()) if isinstance(value, Mapping) else value
-    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Setting:
                 look_up(name, value, self.choices)
             return value
         if isinstance(self.default, str):
-            return hashable(value)  # Its owner reads it.
+            return _hashable(value)  # Its owner reads it.
         if isinstance(self.default, bool):
             if not isinstance(value, bool):
                 raise InputError(f"{name} must be true or false, not {value!r:.100}")

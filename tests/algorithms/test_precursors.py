@@ -8,7 +8,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tests import oracle
-from tests.helpers import CLASSES, NAMES, SAMPLES, classes_of
+from tests.helpers import CLASSES, NAMES, SAMPLES, assert_same, classes_of
 from tpgjax import InputError
 
 KEY = jax.random.key(0)
@@ -40,6 +40,8 @@ def test_each_learns_and_predicts_as_the_oracle_does(name, tmp_path):
         assert np.bincount(graph.learners.action[: graph.learner_count]).tolist() == [20, 20, 20]
         frame = pandas.DataFrame(FRESH, columns=NAMES)[list(NAMES[::-1])]
         np.testing.assert_array_equal(tpgjax.predict(policy, frame), labels)
+        with pytest.raises(InputError, match="column of X 'depth'; did you mean 'Depth'"):
+            tpgjax.predict(policy, frame.rename(columns={"depth": "Depth"}))
         accuracy = np.mean(tpgjax.predict(policy, SAMPLES) == classes_of(SAMPLES))
         returns = tpgjax.evaluate(policy, CLASSES, KEY, len(SAMPLES))
         assert returns.mean() == pytest.approx(accuracy)
@@ -67,6 +69,10 @@ def test_defaults_follow_the_task_but_yield_to_a_preset_and_to_the_user(cartpole
     assert (
         tpgjax.TPG.preset("paper", wide).values() == tpgjax.TPG.preset("paper", cartpole).values()
     )
+
+
+def test_a_task_that_is_made_again_from_its_settings_is_the_same():
+    assert_same(CLASSES.replace(**CLASSES.values()), CLASSES)
 
 
 def test_a_batch_holds_each_sample_once():

@@ -71,6 +71,9 @@ def test_other_spaces_are_refused_by_name(observations, actions, message):
     [
         ("gymnasium:CartPol-v1", {}, "Did you mean: `CartPole`"),
         ("gymnasium:Pendulum-v1", {"gg": 3}, "did you mean 'g'"),
+        ("gymnasium:Pendulum-v1", {"g": "moon"}, "TypeError"),
+        ("gymnasium:FrozenLake-v1", {"map_name": "5x5"}, "KeyError: '5x5'"),
+        ("gymnax:Pendulum-v1", {"max_torque": -1}, "gymnax:Pendulum-v1: "),
         ("gymnasium:Blackjack-v1", {}, "no time limit"),
         ("gymnax:Breakout", {}, "did you mean 'Breakout-MinAtar'"),
         ("gymnax:CartPole-v1", {"gravty": 3}, "did you mean 'gravity'"),

@@ -23,8 +23,8 @@ class Echo(gymnasium.Env):
 
     observation_space, action_space = spaces.Discrete(3, start=3), spaces.Discrete(3, start=-1)
 
-    def __init__(self, pay=1.0):
-        self.pay = pay
+    def __init__(self, pay=1.0, extra=None):
+        self.pay, self.extra = pay, extra
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -87,6 +87,18 @@ def test_a_policy_file_imports_nothing(name, tmp_path, monkeypatch):
     with pytest.raises(tpgjax.InputError, match="pass your own environment"):
         load_content(tmp_path, content)
     assert "planted" not in sys.modules
+
+
+def test_a_policy_file_names_no_other_file(tmp_path):
+    content = policy_content()
+    content["environment"] |= {"name": "gymnasium:Echo-v0", "settings": {"pay": ["model.xml"]}}
+    with pytest.raises(tpgjax.InputError, match="reads files.* --env gymnasium:Echo-v0"):
+        load_content(tmp_path, content)
+
+
+def test_settings_reach_the_environment_as_they_were_given():
+    env = envs_jax.make("gymnasium:Echo-v0", extra={"a": [1]}).replace(copies=1)
+    assert env.vector().envs[0].unwrapped.extra == {"a": [1]}
 
 
 @pytest.mark.parametrize("name", ["tpg-reinforce", "sarsa", "bid-gp"])

@@ -1,6 +1,6 @@
 """Evolution and REINFORCE in turn, on one memory head (thesis section 3.2.2)."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from tpgjax.cores import on_all_cores
 from tpgjax.heads.network import NetworkActor
 from tpgjax.heads.policy import Policy
 from tpgjax.kernel import as_kernel
-from tpgjax.loops import count_up
+from tpgjax.loops import count_up, most
 from tpgjax.rollout.episodes import Starts, play_lanes
 from tpgjax.rollout.reinforce import MOST_EXPERIENCE, Experience, explore, policy_gradient
 from tpgjax.tables import choose
@@ -69,8 +69,14 @@ class TPGAlternating(TPGMemory):
         population, info = self.evolution(state.params).step(state.population)
         is_due = (population.generation % self.phase == 0) & ~population.overflow
         state = AlternatingState(population, state.params)
-        state, steps = lax.cond(is_due, self._train_head, lambda s: (s, jnp.float32(0)), state)
+        idle = state, jnp.float32(0)
+        # Under `vmap` a mapped condition would train in every generation.
+        trained = lax.cond(most(is_due), lambda: self._train_head(idle[0]), lambda: idle)
+        state, steps = choose(is_due, trained, idle)
         return state, info._replace(env_steps=info.env_steps + steps)
+
+    def ask(self, state: Any) -> NoReturn:
+        raise InputError("to ask and tell, use algo.evolution(state.params) and state.population")
 
     def grow(self, state: Any) -> Any:
         return state._replace(population=self.evolution().grow(state.population))

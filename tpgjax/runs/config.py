@@ -48,20 +48,23 @@ class Config:
         algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
         if "grid" in given:
             raise InputError("a config with a grid is for `tpgjax sweep`")
+        # A base's instructions must be named even for an algorithm that evolves no programs.
+        declared = algorithm.settings()
+        known = [*declared, *env_keys, *_KEYS, *["instructions"] * ("base" in given)]
         for key in given:
-            if key not in (known := [*algorithm.settings(), *env_keys, *_KEYS]):
+            if key not in known:
                 raise unknown("setting", key, known)
 
-        settings = {name: given[name] for name in algorithm.settings() if name in given}
-        choices = {name for name in settings if algorithm.settings()[name].choices}
-        names = {name: given[name] for name in choices if ":" in str(given[name])}
-        settings |= {key: imported(name) for key, name in names.items()}
+        choices = {"instructions", *(name for name, each in declared.items() if each.choices)}
+        names = {key: str(given[key]) for key in sorted(choices) if ":" in str(given.get(key))}
+        own = {key: imported(name) for key, name in names.items()}
+        settings = {name: value for name, value in (given | own).items() if name in declared}
         if "base" in given:
             if algorithm not in (TPGReinforce, Sarsa):
                 raise InputError(
                     f"{algorithm.name} takes no base policy; did you mean 'tpg-reinforce'?"
                 )
-            settings["base"] = _load_base(str(given["base"]), env, settings.get("instructions"))
+            settings["base"] = _load_base(str(given["base"]), env, own.get("instructions"))
         if "preset" in given:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:

@@ -98,4 +98,11 @@ def _named(saved: EnvironmentRecord) -> Environment:
         raise InputError(f"it was trained in a variant of {saved.name!r:.100}; {advice}")
     if not is_foreign and saved.name not in envs_jax.ENVIRONMENTS:
         raise InputError(f"{unknown('environment', saved.name, envs_jax.ENVIRONMENTS)} Or {advice}")
-    return envs_jax.make(saved.name, **saved.settings)
+    # Nor may it open windows, start processes, download data or read other files.
+    settings = {k: v for k, v in saved.settings.items() if k not in ("processes", "render_mode")}
+    has_path = any(re.search(r"[/\\]|\.[a-z]", json.dumps(value)) for value in settings.values())
+    if is_foreign and (has_path or "MNIST" in id):
+        raise InputError(
+            f"its environment reads files; to allow that, pass --env {saved.name:.100}"
+        )
+    return envs_jax.make(saved.name, **settings)
