@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pydantic
 
 from envs_jax import InputError
 from envs_jax.settings import LARGEST, check_number
@@ -123,7 +124,11 @@ def _read(path: Path) -> Saved:
             raise InputError(
                 f"{path}: its version is {version!r:.20}, and this tpgjax reads {VERSION}"
             )
-        return Saved(path, [Entry(*entry) for entry in record["entries"]], record["digest"])
+        return Saved(
+            path,
+            pydantic.TypeAdapter(list[Entry]).validate_python(record["entries"]),
+            record["digest"],
+        )
 
 
 def _reading(path: Path) -> contextlib.AbstractContextManager[tuple[Any, Any]]:
