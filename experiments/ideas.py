@@ -114,8 +114,7 @@ def features() -> None:
         "`alpha_decay = 0.9` from 0.3": vary(alpha=0.3, alpha_decay=0.9),
         "`epsilon_decay = 0.8` from 0.15": vary(epsilon=0.15, epsilon_decay=0.8),
         "`crossing`": vary(featurizers="crossing"),
-        "drop": vary(drop_group=0.3),
-        "greedy": vary(episodes=130, greedy_episodes=70),
+        "`drop_group = 0.3`": vary(drop_group=0.3),
     }
     compare(trials, DOMAINS)
 

@@ -49,4 +49,4 @@ def test_settings_are_documented(name):
     known = shared[name].settings() if name in shared else {}
     own = [key for key, declared in owner.settings().items() if known.get(key) != declared]
     assert not own or settings_table(owner, own) in manual
-    assert name != "tpg" or task_defaults_table(owner) in manual
+    assert name not in ("tpg", "feature-discovery") or task_defaults_table(owner) in manual

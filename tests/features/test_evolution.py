@@ -5,8 +5,9 @@ import pytest
 import envs_jax
 from tests.helpers import stack
 from tpgjax.features import evolution
+from tpgjax.features.agents import Agents
 from tpgjax.features.credit import Credit, components_in
-from tpgjax.features.notation import assemble, parse
+from tpgjax.features.notation import assemble, notation, parse
 
 ENV = envs_jax.make("cartpole")
 A, B = "Scalar(angle)[0.31]", "Scalar(spin)"
@@ -69,3 +70,16 @@ def test_credit_goes_to_what_survivors_use():
     ]
     credit = Credit.none(4).earned(uses, np.array([True, True, False, False]))
     np.testing.assert_allclose(credit.favour(1.0), [2 / 2.5, 1, 4 / 3, 1], rtol=1e-6)
+
+
+def test_a_dropped_group_takes_its_weights_and_leaves_their_mean_to_the_new_one():
+    old, weights = sets([A], [A, B]), np.arange(60, dtype=np.float32).reshape(30, 2)
+    parent = jax.tree.map(lambda array: jax.numpy.asarray(array[1]), old)
+    rest, first, size = evolution.drop_group(parent, 0.2)
+    assert (notation(rest), first, size) == (["Scalar(spin)[0.5]"], 0, 10)
+    one, zero = np.ones(1, np.int32), np.zeros(1, np.float32)
+    heritage = evolution.Heritage(one, zero + 1, zero, first * one, size * one)
+    child = jax.jit(evolution.inherit)(Agents(old, weights), sets([B, A]), heritage)
+    np.testing.assert_array_equal(child.weights[:10], weights[20:])
+    np.testing.assert_allclose(child.weights[10:20], weights[10:20].mean(), atol=0.5)
+    assert not child.weights[20:].any()

@@ -55,9 +55,6 @@ class Discovery(SarsaAlgorithm):
     vary_tiles: float = setting(0.0, "Chance that a new group has ½ to 2 times the tiles.", 0, 1)
     alpha_decay: float = setting(1.0, "α is multiplied by this after each generation.", 0, 1)
     epsilon_decay: float = setting(1.0, "ε is multiplied by this after each generation.", 0, 1)
-    greedy_episodes: int = setting(
-        0, "If any, fitness comes from so many more, without learning.", 0, 10**6, static=True
-    )
     validation_episodes: int = setting(
         200, "Fresh episodes on which the champions are compared.", 1, 10**5, static=True
     )

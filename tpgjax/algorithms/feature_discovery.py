@@ -156,26 +156,18 @@ class FeatureDiscovery(Discovery):
             alpha=self.alpha * self.alpha_decay**age, epsilon=self.epsilon * self.epsilon_decay**age
         )
 
-        def lessons(
-            agents: Agents, key: Array, episodes: int, rules: Any, quotas: Any = None
-        ) -> Lessons:
+        def lessons(agents: Agents, key: Array, episodes: int, quotas: Any = None) -> Lessons:
             keys = jnp.repeat(key[None], self.agents)
             return learn(self.env, agents, keys, episodes, rules, 0, quotas, brood.programs)
 
-        half = self.episodes // 2 * self.online
-        agents, scores, steps = lessons(brood.agents, brood.key, self.episodes - half, rules)
+        half = self.episodes // 2 if self.online else 0
+        agents, scores, steps = lessons(brood.agents, brood.key, self.episodes - half)
         if half:
+            key, most = jax.random.fold_in(brood.key, 1), evolution.LARGEST_QUOTA * half
             quotas = evolution.deal_episodes(scores.mean(1), half)
-            key = jax.random.fold_in(brood.key, 1)
-            agents, later, more = lessons(
-                agents, key, evolution.LARGEST_QUOTA * half, rules, quotas
-            )
+            agents, later, more = lessons(agents, key, most, quotas)
             mean = (scores.sum(1) + later.sum(1)) / jnp.float32(scores.shape[1] + quotas)
             scores, steps = jnp.broadcast_to(mean[:, None], scores.shape), steps + more
-        if self.greedy_episodes:
-            key, frozen = jax.random.fold_in(brood.key, 2), rules._replace(alpha=0.0, epsilon=0.0)
-            _, scores, more = lessons(agents, key, self.greedy_episodes, frozen)
-            steps += more
         return Trained(brood._replace(agents=agents), scores, steps)
 
     def tell(self, state: DiscoveryState, trained: Trained) -> tuple[DiscoveryState, DiscoveryInfo]:
