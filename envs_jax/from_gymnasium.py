@@ -89,7 +89,7 @@ def make(id: str, /, **settings: Any) -> Gymnasium:
     return Gymnasium(f"gymnasium:{env.spec.id}", spaces, Options(settings), **own)
 
 
-def _leave_interrupts(env: gymnasium.Env) -> gymnasium.Env:
+def _leave_interrupts(env: Any) -> Any:
     """Ctrl-C reaches the workers too, which must go on until the trainer has saved."""
     if multiprocessing.parent_process():
         signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -125,7 +125,7 @@ class FeatureDiscovery(Discovery):
         parents = state.survivors[jnp.where(index < kept, index, drawn)]
         programs, leanings = self._prepare(state, keys.programs)
 
-        def breed(i: Array) -> tuple[FeatureSet, Array, Array, Array]:
+        def breed(i: Array) -> tuple[Any, ...]:
             key, most = jax.random.fold_in(keys.mutation, i), MOST_WEIGHTS // self.actions
             parent, whole = take(old.features, take(parents, i)), jnp.int32(0)
             coin, draw = uniforms(key, 2)

@@ -76,7 +76,7 @@ class FeaturePolicy(NamedTuple):
         tiles = sum(features.group_sizes())
         weights = np.zeros((roomy(tiles, 2**15), self.weights.shape[1]), np.float32)
         weights[:tiles] = np.asarray(self.weights)[:tiles]
-        return FeaturePolicy(self.env, *jax.device_put((features, weights)), programs)
+        return FeaturePolicy(self.env, *jax.device_put((features, weights, programs)))
 
 
 _lower = jax.jit(FeaturePolicy.actor)
