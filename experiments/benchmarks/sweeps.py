@@ -16,7 +16,8 @@ quick = read_options(__doc__).quick
 tpgjax.use_all_cores()
 
 seeds, rates = ([0], [0.3]) if quick else (list(range(16)), [0.1, 0.2, 0.3, 0.4])
-algo = tpgjax.TPG(envs_jax.make("cartpole"), generations=2 if quick else 40)
+plain = {} if quick else {"constants": False, "scale_inputs": False}
+algo = tpgjax.TPG(envs_jax.make("cartpole"), generations=2 if quick else 40, **plain)
 algos = [algo.replace(mutate_learner=rate) for rate in rates for _ in seeds]
 seeds *= len(rates)
 rounds = []
