@@ -15,7 +15,7 @@ from tpgjax.runs.batch import Batch, _step
 
 KEY = jax.random.key(0)
 KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
-KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1, "sbb": 4, "lgp": 5, "bid-gp": 4}
+KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1, "sbb": 9, "lgp": 5, "bid-gp": 4}
 KERNELS |= {"tpg-alternating": 7}
 
 

@@ -12,7 +12,7 @@ from tpgjax.chance import weighted
 from tpgjax.features.agents import Agents
 from tpgjax.features.groups import FeatureSet
 from tpgjax.fingerprints import first_alike
-from tpgjax.tables import compact, gather
+from tpgjax.tables import choose, compact, gather, take
 
 LARGEST_QUOTA = 4  # of episodes, against the mean
 
@@ -68,9 +68,10 @@ def drop_group(features: FeatureSet, draw: Array) -> tuple[FeatureSet, Array, Ar
     """Remove a random group from one set. Also returns its first tile, and its size."""
     index, sizes = jnp.arange(features.room, dtype=jnp.int32), features.groups.size
     dropped = jnp.int32(draw * jnp.float32(features.count))
-    groups = compact(features.groups, (index != dropped) & (index < features.count))
+    groups = gather(features.groups, index + jnp.int32(index >= dropped))
+    groups = choose(index < features.count - 1, groups, jax.tree.map(jnp.zeros_like, groups))
     first = jnp.where(index < dropped, sizes, 0).sum(dtype=jnp.int32)
-    return features._replace(groups=groups, count=features.count - 1), first, sizes[dropped]
+    return features._replace(groups=groups, count=features.count - 1), first, take(sizes, dropped)
 
 
 def inherit(agents: Agents, features: FeatureSet, heritage: Heritage) -> Agents:
