@@ -69,7 +69,7 @@ def search() -> None:
 
 def heads() -> None:
     def after_evolution(env: envs_jax.Environment, seed: int, budget: float) -> float:
-        """Evolve on 70% of the steps. Training the head once takes less than the rest."""
+        """Evolve on 70% of the steps. Training the head once takes at most about the rest."""
         plain = tpgjax.TPGAlternating.preset("paper", env, phase=10**6)
         phase = next(s.generation for s, spent in generations(plain, seed) if spent > 0.7 * budget)
         algo = plain.replace(phase=max(1, int(phase) - 1))
@@ -79,7 +79,9 @@ def heads() -> None:
     trials = {
         "The thesis: a fixed head": paper(tpgjax.TPGAlternating, phase=10**6),
         "Trained after evolution": after_evolution,
-        "Trained every 5 generations": paper(tpgjax.TPGAlternating, phase=5, updates=10),
+        "Trained every 5 generations, for 10 updates": paper(
+            tpgjax.TPGAlternating, phase=5, updates=10
+        ),
     }
     compare(trials, {"cartpole-continuous": 1.7e6, "pendulum": 1.7e6})
 
@@ -110,7 +112,6 @@ def features() -> None:
         "`online`": vary(online=True),
         "`darwinian`": vary(darwinian=True),
         "`programs = 12`": vary(programs=12),
-        "`vary_tiles = 0.7`": vary(vary_tiles=0.7),
         "`alpha_decay = 0.9` from 0.3": vary(alpha=0.3, alpha_decay=0.9),
         "`epsilon_decay = 0.8` from 0.15": vary(epsilon=0.15, epsilon_decay=0.8),
         "`crossing`": vary(featurizers="crossing"),

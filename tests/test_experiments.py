@@ -50,6 +50,10 @@ def test_classification(run):
     assert "| iris |" in run("classification")
 
 
+def test_ideas(run):
+    assert "| The thesis |" in run("ideas", "search")
+
+
 def test_hidden_velocities(run, tmp_path):
     assert "memory: mean" in run("hidden_velocities", "--out", tmp_path)
 

@@ -154,13 +154,6 @@ def test_credit_steers_featurizers_and_components(result):
         assert shares[0] <= np.mean(list(map(bool, matches))) <= shares[1]
 
 
-def test_the_number_of_tiles_varies_by_at_most_a_factor_of_two(result):
-    brood = _ask(ALGO.replace(new_weights=any_rule, vary_tiles=1.0), result.state)
-    new = [groups[-1] for groups, _ in members(brood.agents)[15:] if "*" not in groups[-1]]
-    tiles = [int(match[1]) for text in new if (match := re.search(r", (\d+)]", text))]
-    assert 5 <= min(tiles) < 8 < 15 < max(tiles) <= 20
-
-
 def test_rates_decay_with_the_generations(result):
     play = jax.jit(tpgjax.FeatureDiscovery.play)
     brood, few = ask(result.state), ALGO.replace(episodes=2)

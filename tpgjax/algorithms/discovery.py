@@ -26,7 +26,6 @@ class Discovery(SarsaAlgorithm):
             "epsilon": 0.15,
             "featurizers": "crossing",
             "credit": 1.5,
-            "vary_tiles": 0.7,
             "alpha_decay": 0.95,
             "epsilon_decay": 0.88,
             "validation_episodes": 2000,
@@ -52,7 +51,6 @@ class Discovery(SarsaAlgorithm):
         0, "Evolved linear programs that `Scalar` may tile.", 0, 256, static=True
     )
     drop_group: float = setting(0.0, "Chance that a child's new group replaces an old one.", 0, 1)
-    vary_tiles: float = setting(0.0, "Chance that a new group has ½ to 2 times the tiles.", 0, 1)
     alpha_decay: float = setting(1.0, "α is multiplied by this after each generation.", 0, 1)
     epsilon_decay: float = setting(1.0, "ε is multiplied by this after each generation.", 0, 1)
     validation_episodes: int = setting(

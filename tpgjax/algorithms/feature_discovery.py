@@ -227,7 +227,7 @@ class FeatureDiscovery(Discovery):
             programs = programs.renewed(key, self.env, used[-self.programs :])
             varies = jnp.float32(programs.scaling[:, 0] != 0)
             favours[1] = favours[1].at[-self.programs :].multiply(varies)
-        return programs, Leanings(favours[0], favours[1], self.vary_tiles)
+        return programs, Leanings(*favours)
 
     def _validate(self, policy: FeaturePolicy, key: Array) -> Array:
         starts = Starts.draw(self.env, key, self.validation_episodes)

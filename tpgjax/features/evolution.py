@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from envs_jax.fusion import stored
 from tpgjax.chance import weighted
 from tpgjax.features.agents import Agents
 from tpgjax.features.groups import FeatureSet
@@ -78,17 +79,25 @@ def inherit(agents: Agents, features: FeatureSet, heritage: Heritage) -> Agents:
     """Return children with these features, and with weights from their parents among `agents`."""
     children, (parent, factor, fresh, gap, gap_size) = Agents(features, agents.weights), heritage
     # What a dropped group added to every value goes to the new one, judged by a few of its tiles.
-    few = (agents.first[parent] + gap)[:, None] + gap_size[:, None] * jnp.arange(1, 16, 2)[
-        None
-    ] // 16
+    eighths = gap_size[:, None] * jnp.arange(1, 16, 2)[None] // 16
+    few = (agents.first[parent] + gap)[:, None] + eighths
     fresh += jnp.where(gap_size > 0, gather(agents.weights, few).mean((1, 2)), 0)
 
     row, child = jnp.arange(len(agents.weights)), children.owners()
-    inherited = gather(children.first + agents.features.tiles[parent] - gap_size, child) > row
-    source = gather(agents.first[parent] - children.first, child) + row
-    source += jnp.where(row >= gather(children.first + gap, child), gather(gap_size, child), 0)
-    old = gather(factor, child)[:, None] * gather(agents.weights, source)
-    new = jnp.where(row < features.tiles.sum(), gather(fresh, child), 0)
+    ends = children.first + agents.features.tiles[parent] - gap_size
+    each = (
+        ends,
+        agents.first[parent] - children.first,
+        children.first + gap,
+        gap_size,
+        factor,
+        fresh,
+    )
+    # XLA would otherwise work out each child's numbers again for every weight.
+    ends, shift, gap, gap_size, factor, fresh = gather(stored(each), child)
+    source = row + shift + jnp.where(row >= gap, gap_size, 0)
+    old = factor[:, None] * gather(agents.weights, source)
+    new, inherited = jnp.where(row < features.tiles.sum(), fresh, 0), row < ends
     return Agents(features, jnp.where(inherited[:, None], old, new[:, None]))
 
 

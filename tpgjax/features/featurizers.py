@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from envs_jax import Components, InputError
 from envs_jax.chance import uniforms
@@ -24,16 +23,14 @@ Odds = tuple[tuple[Featurizer, float], ...]
 
 _MOVING_WEIGHT = 4  # of a moving point, against a landmark's 1
 _MOST_LEAVES, _MOST_TILES = 3, 9999  # of an interaction
-_FINEST = 64  # tiles on an axis
 _TRIES = 1000
 
 
 class Leanings(NamedTuple):
-    """How mutation departs from the paper's."""
+    """What credit makes of mutation's choices."""
 
     featurizers: Array | None = None  # a factor on the chance of each
     components: Array | None = None  # likewise, in the order of their names
-    vary_tiles: ArrayLike = 0.0  # the chance that a new group of one measure has other tiles
 
 
 def tile_measure(
@@ -72,23 +69,10 @@ def interaction(key: Array, features: FeatureSet) -> tuple[Group, Array]:
     first, second = (_any_group(draw, features) for draw in uniforms(key, 2))
     axis, taken = jnp.arange(len(first.tiles)), first.used.sum()
     product = choose(axis < taken, first, gather(second, axis - taken))
-    leaves = _leaves(features, product)
+    leaves = features.axes_where(product, lambda reading: reading.number == 0).sum()
     fits = (taken + second.used.sum() <= len(axis)) & (leaves <= _MOST_LEAVES)
     small = jnp.float32(first.size) * jnp.float32(second.size) <= _MOST_TILES
     return product, (first.label != second.label).any() & fits & small
-
-
-def _vary_tiles(key: Array, features: FeatureSet, group: Group, chance: ArrayLike) -> Group:
-    """Give a group of one measure from half to twice as many tiles."""
-    coin, draw = uniforms(key, 2)
-    tiles = jnp.clip(jnp.round(jnp.float32(group.tiles) * jnp.exp2(2 * draw - 1)), 2, _FINEST)
-    shifts = features.axes_where(group, lambda reading: reading.measure.shifts)
-    varies = shifts & (_leaves(features, group) == 1) & (coin < chance)
-    return group._replace(tiles=jnp.where(varies, jnp.int32(tiles), group.tiles))
-
-
-def _leaves(features: FeatureSet, group: Group) -> Array:
-    return features.axes_where(group, lambda reading: reading.number == 0).sum()
 
 
 def _any_group(draw: Array, features: FeatureSet) -> Group:
@@ -180,6 +164,5 @@ def mutate_features(
 
     start = jnp.int32(0), gather(features.groups, jnp.int32(0)), jnp.bool_(False), jnp.int32(0)
     _, group, offered, choice = lax.while_loop(lambda c: ~c[2] & (c[0] < _TRIES), propose, start)
-    group = _vary_tiles(jax.random.fold_in(key, _TRIES), features, group, leanings.vary_tiles)
     fits = (features.count < MOST_GROUPS) & (features.tiles + group.size <= most_tiles)
     return choose(offered & fits, features.add(group), features), choice
