@@ -10,7 +10,7 @@ from jax import Array
 
 from envs_jax import trig
 from envs_jax.components import Components
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.fusion import stored
 from envs_jax.pendulum import wrap
 from envs_jax.settings import setting
@@ -62,7 +62,7 @@ class Acrobot(Environment):
     max_spin1: float = setting(4 * math.pi, "The upper joint's speed limit, in rad/s.", 0)
     max_spin2: float = setting(9 * math.pi, "The lower joint's speed limit, in rad/s.", 0)
     goal_height: float = setting(1.0, "The goal: the tip's height, if each link is 1 long.", -2, 2)
-    max_steps: int = setting(500, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(500)
 
     @property
     def observation_space(self) -> Box:

@@ -10,7 +10,7 @@ from jax import Array
 
 from envs_jax import trig
 from envs_jax.components import Components
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.settings import setting
 from envs_jax.shapes import FAINT, INK, OURS, THEIRS, Disc, Line, Shape, rectangle
 from envs_jax.spaces import Box, Discrete, Space
@@ -48,7 +48,7 @@ class CartPole(Environment):
     dt: float = setting(0.02, "Duration of a step, in s.", 1e-6)
     max_position: float = setting(2.4, "The episode ends past this distance, in m.", 0)
     max_angle: float = setting(math.radians(12), "The episode ends past this tilt, in rad.", 0)
-    max_steps: int = setting(500, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(500)
 
     @property
     def observation_space(self) -> Box:
@@ -61,6 +61,7 @@ class CartPole(Environment):
         return CartPoleState(position, velocity, angle, spin, jnp.int32(0)), obs
 
     def step(self, key: Array, state: CartPoleState, action: Array) -> tuple[CartPoleState, Step]:
+        self = jax.tree.map(jnp.float32, self)  # Under x64, a sweep's physics are float64.
         force = self._push(action)
         sin, cos = trig.sincos(state.angle)
         # A reciprocal of the physics is taken once; a division would be paid in every episode.

@@ -10,12 +10,17 @@ import numpy as np
 from jax import Array
 
 from envs_jax.components import Components
-from envs_jax.settings import Configurable, InputError
+from envs_jax.settings import Configurable, InputError, setting
 from envs_jax.shapes import Shape
 from envs_jax.spaces import Box, Discrete, Space
 
 MOST_INPUTS = 2**16
 LONGEST_EPISODE = 10**7
+
+
+def time_limit(steps: int) -> Any:
+    """Declare `max_steps` as a setting."""
+    return setting(steps, "The time limit, in steps.", 1, LONGEST_EPISODE, static=True)
 
 
 class Step(NamedTuple):

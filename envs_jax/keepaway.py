@@ -10,9 +10,8 @@ from jax import Array
 from envs_jax import trig
 from envs_jax.chance import uniforms
 from envs_jax.components import Components, corners
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.plane import Point
-from envs_jax.settings import setting
 from envs_jax.shapes import GRASS, OURS, THEIRS, Disc, Shape, ball, rectangle
 from envs_jax.spaces import Box, Discrete
 
@@ -49,7 +48,7 @@ class Keepaway(Environment):
     )
     optimistic_return = 100.0
 
-    max_steps: int = setting(1000, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(1000)
 
     @property
     def observation_space(self) -> Box:

@@ -8,7 +8,7 @@ from jax import Array
 
 from envs_jax.chance import uniforms
 from envs_jax.components import Components, corners
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.fusion import stored
 from envs_jax.plane import Point
 from envs_jax.settings import setting
@@ -43,7 +43,7 @@ class KnightJoust(Environment):
         0.9, "Chance that the opponent moves toward the player's column.", 0, 1
     )
     backward: float = setting(0.8, "Chance that it moves north after a player who passed.", 0, 1)
-    max_steps: int = setting(1000, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(1000)
 
     @property
     def observation_space(self) -> Box:

@@ -8,7 +8,7 @@ from jax import Array
 
 from envs_jax.chance import uniforms
 from envs_jax.components import Components, corners
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.fusion import stored
 from envs_jax.plane import Point
 from envs_jax.settings import setting
@@ -55,7 +55,7 @@ class MiniSoccer(Environment):
     optimistic_return = 0.95**14  # a straight run to the goal
 
     idleness: float = setting(0.2, "Chance that the opponent stands still.", 0, 1)
-    max_steps: int = setting(400, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(400)
 
     @property
     def observation_space(self) -> Box:

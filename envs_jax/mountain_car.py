@@ -11,7 +11,7 @@ from jax import Array
 
 from envs_jax import trig
 from envs_jax.components import Components
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.settings import setting
 from envs_jax.shapes import GOAL, GRASS, INK, OURS, Disc, Line, Polygon, Shape
 from envs_jax.spaces import Box, Discrete, Space
@@ -46,7 +46,7 @@ class MountainCar(Environment):
     max_speed: float = setting(0.07, "The speed limit, in distance a step.", 0)
     goal_position: float = setting(0.5, "The goal is here and to the right.", LEFT, RIGHT)
     goal_velocity: float = setting(0.0, "The least velocity that counts at the goal.")
-    max_steps: int = setting(200, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(200)
 
     @property
     def observation_space(self) -> Box:

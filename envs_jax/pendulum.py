@@ -10,7 +10,7 @@ from jax import Array
 
 from envs_jax import trig
 from envs_jax.components import Components
-from envs_jax.environment import Environment, Step
+from envs_jax.environment import Environment, Step, time_limit
 from envs_jax.settings import setting
 from envs_jax.shapes import GOAL, GROUND, INK, OURS, Disc, Line, Shape
 from envs_jax.spaces import Box
@@ -51,7 +51,7 @@ class Pendulum(Environment):
     torque: float = setting(2.0, "Torque at action 2, in N·m.", 0)
     dt: float = setting(0.05, "Duration of a step, in s.", 1e-6)
     max_spin: float = setting(8.0, "The speed limit, in rad/s.", 0)
-    max_steps: int = setting(200, "The time limit, in steps.", 1, 10**7, static=True)
+    max_steps: int = time_limit(200)
 
     @property
     def observation_space(self) -> Box:

@@ -25,13 +25,14 @@ from tpgjax.features.online import OnlineSarsa
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.features.sarsa import SarsaRules
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
+from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.mutation import TeamRules, mutate_team
 from tpgjax.graphs.selection import lexicase, tournament, truncation
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.agent import Agent
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.batches import act, predict
-from tpgjax.heads.network import BidLayout, Linear, NetworkHead
+from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.heads.policy import Policy
 from tpgjax.loops import use_schedule
 from tpgjax.programs.instructions import CANONICAL, CONSTANTS, READ, STABLE, WRITE, Instruction

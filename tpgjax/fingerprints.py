@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from envs_jax.chance import scramble
+from tpgjax.tables import renumber
 
 EMPTY = (0x243F6A88, 0x85A308D3)  # any two distinct words
 
@@ -29,3 +30,10 @@ def first_alike(fingerprints: Array, among: Array) -> Array:
     high, low, order = lax.sort((high, low, index), num_keys=2)
     is_first = (high != jnp.roll(high, 1)) | (low != jnp.roll(low, 1))
     return jnp.zeros_like(index).at[order].set(order[lax.cummax(jnp.where(is_first, index, 0))])
+
+
+def distinct(fingerprints: Array, among: Array) -> tuple[Array, Array]:
+    """Mark the first row of each kind. Also returns the place of each row's kind among those."""
+    first = first_alike(fingerprints, among)
+    is_first = among & (first == jnp.arange(len(among), dtype=jnp.int32))
+    return is_first, renumber(first, is_first)

@@ -119,7 +119,7 @@ def change_rows(change: Callable[[T], T], table: T, start: Array, stop: Array) -
 
 
 def fill_rows(make: Callable[[T, Array], T], table: T, start: ArrayLike, stop: ArrayLike) -> T:
-    """Set rows `start` to `stop` to `make(table, i)`, which reads no row in that range."""
+    """Set rows `start` to `stop` to `make(table, i)`, which reads no other row in that range."""
     if in_lock_step():
         index = jnp.arange(length(table), dtype=jnp.uint32)
         made = jax.vmap(lambda i: make(table, i))(index)

@@ -1,12 +1,12 @@
 """Tables: pytrees whose arrays share their leading axes, so that each index gives a row."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.struct import PyTreeNode, field
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -111,6 +111,11 @@ def blank(row: T, rows: int) -> T:
     return jax.tree.map(lambda like: jnp.zeros((rows, *like.shape), like.dtype), row)
 
 
+def copies(row: T, rows: int) -> T:
+    """Return a table whose rows are all `row`."""
+    return jax.tree.map(lambda array: jnp.repeat(array[None], rows, 0), row)
+
+
 def length(table: Any) -> int:
     """Return the number of rows."""
     return len(jax.tree.leaves(table)[0])
@@ -138,6 +143,11 @@ def positions(mask: Array) -> Array:
     return jnp.zeros_like(index).at[place].set(index, mode="drop")
 
 
+def marks(size: int, indices: Array, valid: Array) -> Array:
+    """Return bool[size], true at the valid indices."""
+    return jnp.zeros(size, bool).at[jnp.where(valid, indices, size)].set(True, mode="drop")
+
+
 def renumber(indices: Array, keep: Array) -> Array:
     """Return where the rows at `indices` go when a table is compacted."""
     return gather(jnp.cumsum(keep, dtype=jnp.int32) - 1, indices)
@@ -149,17 +159,15 @@ def compact(table: T, keep: Array) -> T:
     return choose(kept, gather(table, positions(keep)), jax.tree.map(jnp.zeros_like, table))
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Packed(Generic[T]):
+class Packed(PyTreeNode, Generic[T]):
     """A row of 32-bit fields in one array, or a table of such rows.
 
     A loop under XLA pays on each turn for each array that it touches, so hot tables are packed.
     """
 
     words: Array  # uint32[..., words]
-    structure: Any = dataclasses.field(metadata={"static": True})
-    fields: tuple[jax.ShapeDtypeStruct, ...] = dataclasses.field(metadata={"static": True})
+    structure: Any = field(pytree_node=False)
+    fields: tuple[jax.ShapeDtypeStruct, ...] = field(pytree_node=False)
 
     @staticmethod
     def of(row: T) -> "Packed[T]":
@@ -178,7 +186,7 @@ class Packed(Generic[T]):
                 return fetch(self.words.ravel(), jnp.uint32(index) * self.words.shape[1] + i)
             return take(self.words, index, i)
 
-        for field, end in zip(self.fields, np.cumsum([f.size for f in self.fields]), strict=True):
-            words = jnp.stack([word(i) for i in range(int(end) - field.size, end)])
-            leaves.append(lax.bitcast_convert_type(words, field.dtype).reshape(field.shape + rows))
+        for like, end in zip(self.fields, np.cumsum([f.size for f in self.fields]), strict=True):
+            words = jnp.stack([word(i) for i in range(int(end) - like.size, end)])
+            leaves.append(lax.bitcast_convert_type(words, like.dtype).reshape(like.shape + rows))
         return self.structure.unflatten(leaves)

@@ -67,7 +67,7 @@ class Algorithm(Configurable, abc.ABC):
 
     def __new__(cls, *args: Any, **given: Any) -> Self:
         self = super().__new__(cls, *args, **given)
-        vars(self)["_given"] = given.keys()
+        vars(self)["_given"] = frozenset(given)
         return self
 
     def __post_init__(self) -> None:
@@ -117,9 +117,9 @@ class Algorithm(Configurable, abc.ABC):
         Those include `best`, `median`, `worst` and `env_steps`.
         """
 
-    @abc.abstractmethod
     def grow(self, state: Any) -> Any:
-        """Return the state with twice the room, and its `overflow` flag cleared."""
+        """Return the state with twice the room, if it has pools, and its `overflow` cleared."""
+        return state
 
     @abc.abstractmethod
     def champion(self, state: Any) -> AnyPolicy:

@@ -114,7 +114,7 @@ class Evolution(Algorithm):
     @property
     def _unscaled(self) -> Machine:
         instructions = resolve(self.instructions, INSTRUCTION_SETS)
-        if isinstance(instructions, Instruction):
+        if not isinstance(instructions, tuple):
             raise InputError("instructions is a whole set, as in (*tpgjax.STABLE, my_instruction)")
         extra = [each for each in CONSTANTS if self.constants and each not in instructions]
         return Machine(

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -22,10 +23,9 @@ from tpgjax.features.policy import FeaturePolicy
 from tpgjax.features.programs import Programs
 from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.loops import map_rows
-from tpgjax.rollout.episodes import Starts
+from tpgjax.rollout.evaluate import returns_of
 from tpgjax.rollout.learning import Lessons, learn
-from tpgjax.rollout.schedule import play
-from tpgjax.tables import choose, resize, take
+from tpgjax.tables import choose, copies, marks, resize, take
 
 _GROUPS, _TILES = 16, 2560  # the first room of an agent; its tiles are pooled
 _LARGEST_SHARE = 16  # of the pool, in agents, that a champion has room for
@@ -92,14 +92,13 @@ class FeatureDiscovery(Discovery):
         # To grow is to compile again, and beside long generations more room costs little.
         room = 4 if self.episodes >= 500 else 1
         empty = FeatureSet.empty(self.vocabulary, room * _GROUPS)
-        sets = jax.tree.map(lambda array: jnp.repeat(array[None], self.agents, 0), empty)
         pool = jnp.zeros((room * self.agents * _TILES, self.actions), jnp.float32)
         first_key = jax.random.fold_in(key, 2)  # `_Keys` splits off the first two.
         programs = Programs.random(first_key, self.env, self.programs) if self.programs else None
         state = DiscoveryState(
             key=key,
             generation=jnp.int32(0),
-            agents=Agents(sets, pool),
+            agents=Agents(copies(empty, self.agents), pool),
             survivors=jnp.zeros(self.agents, jnp.int32),
             survivor_count=jnp.int32(0),
             fitness=jnp.zeros(self.agents, jnp.float32),
@@ -156,12 +155,15 @@ class FeatureDiscovery(Discovery):
             alpha=self.alpha * self.alpha_decay**age, epsilon=self.epsilon * self.epsilon_decay**age
         )
 
-        def lessons(agents: Agents, key: Array, episodes: int, quotas: Any = None) -> Lessons:
+        def lessons(agents: Agents, key: Array, episodes: int, quotas: ArrayLike) -> Lessons:
+            # A brood that does not fit is bred again, so its learning would be lost.
+            quotas = jnp.where(brood.overflow, jnp.zeros(self.agents, jnp.int32), quotas)
             keys = jnp.repeat(key[None], self.agents)
             return learn(self.env, agents, keys, episodes, rules, 0, quotas, brood.programs)
 
         half = self.episodes // 2 if self.online else 0
-        agents, scores, steps = lessons(brood.agents, brood.key, self.episodes - half)
+        shared = self.episodes - half
+        agents, scores, steps = lessons(brood.agents, brood.key, shared, shared)
         if half:
             key, most = jax.random.fold_in(brood.key, 1), evolution.LARGEST_QUOTA * half
             quotas = evolution.deal_episodes(scores.mean(1), half)
@@ -173,6 +175,7 @@ class FeatureDiscovery(Discovery):
     def tell(self, state: DiscoveryState, trained: Trained) -> tuple[DiscoveryState, DiscoveryInfo]:
         """Choose the survivors, and keep the champion if it beats all earlier ones."""
         (agents, programs, featurizers, *_, overflow), keys = trained.brood, _Keys.of(state)
+        chex.assert_shape(trained.scores, (self.agents, None))
         scores = jnp.where(jnp.isfinite(trained.scores), jnp.float32(trained.scores), -jnp.inf)
         ranked = evolution.discount_cost(scores, agents.features, self.actions, self.cost_discount)
         select = resolve(self.selection, SELECTIONS)
@@ -184,7 +187,8 @@ class FeatureDiscovery(Discovery):
         made_by = featurizers[:, None] == jnp.arange(len(self.odds), dtype=jnp.int32)[None]
         uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
         credit = tuple(c.earned(u, survives) for c, u in zip(state.credit, uses, strict=True))
-        score = self._validate(FeaturePolicy(self.env, *champion), keys.validation)
+        policy = FeaturePolicy(self.env, *champion)
+        score = returns_of(policy, self.env, keys.validation, self.validation_episodes).mean()
         is_best = (score > state.best_score) | (state.generation == 0)
         best = choose(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
@@ -229,16 +233,9 @@ class FeatureDiscovery(Discovery):
             favours[1] = favours[1].at[-self.programs :].multiply(varies)
         return programs, Leanings(*favours)
 
-    def _validate(self, policy: FeaturePolicy, key: Array) -> Array:
-        starts = Starts.draw(self.env, key, self.validation_episodes)
-        return play(
-            self.env, policy.actor(), policy.root[None], jnp.int32(1), starts
-        ).returns.mean()
-
 
 def _marked(survivors: Array, count: Array) -> Array:
-    counts = jnp.arange(len(survivors), dtype=jnp.int32) < count
-    return jnp.zeros_like(counts).at[survivors].max(counts)
+    return marks(len(survivors), survivors, jnp.arange(len(survivors), dtype=jnp.int32) < count)
 
 
 class _Keys(NamedTuple):

@@ -1,6 +1,5 @@
 """TPG whose actions come from its memory, through a fixed linear head (thesis section 4.3)."""
 
-import dataclasses
 from typing import Any, ClassVar
 
 from envs_jax import InputError, Space, setting
@@ -32,4 +31,4 @@ class TPGMemory(TPG):
     @property
     def head(self) -> NetworkHead:
         head = NetworkHead.on_memory(self._unscaled, self.env.action_space, self.noise)
-        return head if self.params is None else dataclasses.replace(head, params=self.params)
+        return head if self.params is None else head.replace(params=self.params)

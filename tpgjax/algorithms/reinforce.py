@@ -15,11 +15,12 @@ from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.cores import on_all_cores, scan_rows_on_all_cores
+from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import FEWEST_FEATURES, BidLayout, Linear, NetworkActor, NetworkHead
-from tpgjax.heads.policy import Policy, check_inputs, check_policy
+from tpgjax.heads.network import Linear, NetworkActor, NetworkHead
+from tpgjax.heads.policy import Policy, check_graph, check_inputs
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Starts
 from tpgjax.rollout.reinforce import (
@@ -45,9 +46,7 @@ class Frozen(NamedTuple):
 
     @staticmethod
     def of(policy: Policy) -> "Frozen":
-        check_policy(policy)
-        if not isinstance(policy, Policy):
-            raise InputError("a base must be a graph of teams, not a feature agent")
+        check_graph(policy, "serve as a base")
         if isinstance(policy.head, ActionProgramHead) and policy.machine.memory:
             raise InputError(
                 "a base cannot have both memory and action programs, which write to it"
@@ -177,9 +176,6 @@ class TPGReinforce(Evolution):
             generation=state.generation + 1, params=params, critic=critic, optimizer=optimizer
         )
         return state, Info.of(means, everyone, self._base.policy.graph, steps.sum())
-
-    def grow(self, state: ReinforceState) -> ReinforceState:
-        return state
 
     def champion(self, state: ReinforceState) -> Policy:
         """Return the base with the head that has the best mean on fresh episodes."""

@@ -117,9 +117,6 @@ class FixedFeatures(SarsaAlgorithm):
         )
         return state, SarsaInfo(*spread_of(means), means.mean(), steps)
 
-    def grow(self, state: SarsaState) -> SarsaState:
-        return state
-
     def champion(self, state: SarsaState) -> FeaturePolicy:
         """Return the agent with the highest mean return over all its training."""
         tiles = len(state.agents.weights) // self.agents

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -12,7 +13,7 @@ from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.cores import on_all_cores
-from tpgjax.fingerprints import first_alike
+from tpgjax.fingerprints import distinct
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.mutation import TeamRules
@@ -168,11 +169,8 @@ class TPG(Evolution):
     def line_up(self, candidates: Candidates) -> tuple[Lineup, Array]:
         """Of playing roots that lower alike, pick one. Also returns each team's row among those."""
         actor = self._compact_actor(candidates.graph)
-        playing = candidates.playing & ~actor.overflow
-        stand_in = first_alike(actor.graph.fingerprints(), playing)
-        distinct = playing & (stand_in == jnp.arange(len(playing), dtype=jnp.int32))
-        lineup = Lineup(actor, positions(distinct), distinct.sum(dtype=jnp.int32), candidates.key)
-        return lineup, renumber(stand_in, distinct)
+        plays, rows = distinct(actor.graph.fingerprints(), candidates.playing & ~actor.overflow)
+        return Lineup(actor, positions(plays), plays.sum(dtype=jnp.int32), candidates.key), rows
 
     def play(self, candidates: Candidates) -> Results:
         """Score the playing roots on the same episodes."""
@@ -184,6 +182,7 @@ class TPG(Evolution):
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
         """Keep the best roots, and delete the others with the learners that only they used."""
         graph, playing, _, steps = results.candidates
+        chex.assert_shape(results.scores, state.scores.shape)
         overflow = state.overflow | graph.overflow | results.overflow
         playing &= ~overflow
         fresh = jnp.where(jnp.isfinite(results.scores), jnp.float32(results.scores), -jnp.inf)
@@ -257,7 +256,8 @@ class TPG(Evolution):
         machine = self.machine
         share = 4 if machine.memory or machine.lasting_registers else 16
         room = length(graph.learners) * max(8, self.max_length // share)
-        return self.head.actor(machine, graph, self.env.action_space, room)
+        actor = self.head.actor(machine, graph, self.env.action_space, room)
+        return actor.replace(graph=actor.graph.simplified())
 
 
 class _Keys(NamedTuple):

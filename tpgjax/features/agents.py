@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from tpgjax.features.groups import FeatureSet
-from tpgjax.tables import gather, resize
+from tpgjax.tables import copies, gather, resize
 
 
 class Agents(NamedTuple):
@@ -21,8 +21,8 @@ class Agents(NamedTuple):
     def of(features: FeatureSet, count: int, actions: int, value: ArrayLike = 0.0) -> "Agents":
         """Return `count` agents with one set, who give every action the same value."""
         weight = jnp.float32(value) / max(int(features.count), 1)
-        sets = jax.tree.map(lambda array: jnp.repeat(array[None], count, 0), features)
-        return Agents(sets, jnp.full((count * sum(features.group_sizes()), actions), weight))
+        weights = jnp.full((count * sum(features.group_sizes()), actions), weight)
+        return Agents(copies(features, count), weights)
 
     @property
     def first(self) -> Array:

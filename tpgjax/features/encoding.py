@@ -12,7 +12,7 @@ from tpgjax import fingerprints
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.vocabulary import Measurement, Vocabulary
 from tpgjax.loops import in_lock_step, sum_rows
-from tpgjax.tables import compact, fetch, gather, length, renumber, resize, take
+from tpgjax.tables import compact, copies, fetch, gather, length, resize, take
 
 # LLVM unrolls a shorter loop instead of vectorising it.
 _FEWEST_CELLS, _VECTOR = 48, 8
@@ -45,15 +45,14 @@ class LoweredSet(NamedTuple):
         used = groups.used.ravel()
         reading, parts = groups.reading.ravel(), groups.parts.reshape(len(used), -1)
         words = jnp.uint32(jnp.concatenate([reading[:, None], parts], axis=1))
-        original = fingerprints.first_alike(fingerprints.of(words), used)
-        distinct = used & (original == jnp.arange(len(used)))
+        distinct, places = fingerprints.distinct(fingerprints.of(words), used)
 
         bounds = jnp.float32([(each.low, each.high) for each in vocabulary.readings])
         low, high = jnp.moveaxis(gather(bounds, groups.reading), -1, 0)
         tiles = jnp.maximum(groups.tiles, 1)
         gain = jnp.float32(tiles) / (high - low)
         axes = Axis(
-            jnp.where(used, renumber(original, distinct), 0).reshape(tiles.shape),
+            jnp.where(used, places, 0).reshape(tiles.shape),
             gain,
             2 * groups.offset - 1 - gain * low,
             jnp.float32(tiles - 1),
@@ -166,7 +165,7 @@ def _height(lanes: int) -> int:
 
 def for_lanes(lowered: LoweredSet, lanes: int) -> Encoder:
     """Return the encoder with one set in every lane."""
-    return Encoder.of(jax.tree.map(lambda array: jnp.repeat(array[None], lanes, 0), lowered))
+    return Encoder.of(copies(lowered, lanes))
 
 
 @jax.jit

@@ -12,7 +12,7 @@ from envs_jax.fusion import stored
 from tpgjax.chance import weighted
 from tpgjax.features.agents import Agents
 from tpgjax.features.groups import FeatureSet
-from tpgjax.fingerprints import first_alike
+from tpgjax.fingerprints import distinct
 from tpgjax.tables import choose, compact, gather, take
 
 LARGEST_QUOTA = 4  # of episodes, against the mean
@@ -39,8 +39,7 @@ def discount_cost(scores: Array, features: FeatureSet, actions: int, eta: ArrayL
 
 def distinct_best(ranking: Array, features: FeatureSet, wanted: Array) -> tuple[Array, Array]:
     """Go down a ranking, past agents that print like an earlier one. Returns them and how many."""
-    everyone = jnp.ones(len(ranking), bool)
-    is_new = first_alike(features.label[ranking], everyone) == jnp.arange(len(ranking))
+    is_new, _ = distinct(features.label[ranking], jnp.ones(len(ranking), bool))
     return compact(ranking, is_new), jnp.minimum(wanted, is_new.sum(dtype=jnp.int32))
 
 

@@ -1,9 +1,8 @@
 """Sarsa(λ) one update at a time, for a loop of your own."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
+from flax.struct import PyTreeNode, field
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -16,9 +15,7 @@ from tpgjax.features.sarsa import Learners, Percept, SarsaRules
 from tpgjax.features.stamps import Stamped
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class OnlineSarsa:
+class OnlineSarsa(PyTreeNode):
     """Agents in the middle of learning. A pytree, whose methods are pure."""
 
     features: FeatureSet
@@ -26,7 +23,7 @@ class OnlineSarsa:
     learners: Learners
     gamma: ArrayLike
     rules: SarsaRules
-    start: int = dataclasses.field(metadata={"static": True})
+    start: int = field(pytree_node=False)
 
     @staticmethod
     def of(agents: Agents, max_steps: int, gamma: ArrayLike, rules: SarsaRules) -> "OnlineSarsa":
@@ -55,7 +52,7 @@ class OnlineSarsa:
         learners = lax.cond(
             ledger.is_full, self._settle, lambda same: same, learners._replace(ledger=ledger)
         )
-        return dataclasses.replace(self, learners=learners), learners.action
+        return self.replace(learners=learners), learners.action
 
     def agents(self) -> Agents:
         """Return the agents with all that they have learned so far."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.struct import PyTreeNode
 from jax import Array
 
 from envs_jax import Discrete, Environment, InputError, Space
@@ -83,9 +84,7 @@ _lower = jax.jit(FeaturePolicy.actor)
 _Carry = tuple[Encoder, tuple[Array, Array]]
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class _Actor:
+class _Actor(PyTreeNode):
     lowered: LoweredSet
     table: Stamped
     gauges: Gauges | None

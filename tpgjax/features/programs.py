@@ -14,7 +14,7 @@ from jax import Array
 
 from envs_jax import Components, Environment, InputError
 from tpgjax.chance import weighted
-from tpgjax.heads.policy import Policy, check_inputs, check_policy
+from tpgjax.heads.policy import Policy, check_graph, check_inputs
 from tpgjax.loops import count_up, map_rows, scan_rows
 from tpgjax.programs.instructions import CONSTANTS, MULTIPLY, STABLE
 from tpgjax.programs.lowering import lower
@@ -46,13 +46,9 @@ class Programs(NamedTuple):
     @staticmethod
     def of_bids(policy: Policy, env: Environment) -> "Programs":
         """Take a graph's first eight distinct bids that vary, from the root down."""
-        check_policy(policy)
+        check_graph(policy, "serve as a base")
         check_inputs(policy.env.input_names, env)
-        if (
-            not isinstance(policy, Policy)
-            or policy.machine.memory
-            or policy.machine.lasting_registers
-        ):
+        if policy.machine.memory or policy.machine.lasting_registers:
             raise InputError("a base must be a graph without memory or lasting registers")
         _, machine, graph, _ = policy
         teams = jax.device_get(graph.teams)

@@ -1,10 +1,9 @@
 """Weights with a stamp for each tile, which names a ledger's entry and an action."""
 
-import dataclasses
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+from flax.struct import PyTreeNode, field
 from jax import Array, lax
 
 from tpgjax.loops import change_rows, each_cell
@@ -16,16 +15,14 @@ class Stamp(NamedTuple):
     action: Array
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Stamped:
+class Stamped(PyTreeNode):
     """Each tile's weights and then its stamp, and a spare row for padding.
 
     It is one flat array: XLA would copy one of two that change in step, or one that is reshaped.
     """
 
     words: Array  # uint32[(tiles + 1) × (actions + 1)]
-    actions: int = dataclasses.field(metadata={"static": True})
+    actions: int = field(pytree_node=False)
 
     @staticmethod
     def of(weights: Array) -> "Stamped":

@@ -1,9 +1,8 @@
 """The first teams, and the children of each generation (thesis section 2.4.3)."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
+from flax.struct import PyTreeNode, field
 from jax import Array, lax
 
 from tpgjax.chance import below, words
@@ -15,18 +14,16 @@ from tpgjax.programs.program import Machine, Program
 from tpgjax.tables import positions, take
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Breeder:
+class Breeder(PyTreeNode):
     """All that is needed to make learners and teams."""
 
     machine: Machine
     program_rules: ProgramRules
     team_rules: TeamRules
-    actions: int = dataclasses.field(metadata={"static": True})
-    action_programs: bool = dataclasses.field(metadata={"static": True})
-    max_length: int = dataclasses.field(metadata={"static": True})
-    max_team_size: int = dataclasses.field(metadata={"static": True})
+    actions: int = field(pytree_node=False)
+    action_programs: bool = field(pytree_node=False)
+    max_length: int = field(pytree_node=False)
+    max_team_size: int = field(pytree_node=False)
 
     def found(self, key: Array, teams: Array, learner_room: int, team_room: int) -> Graph:
         """Make teams of two new atomic learners each, then fill each team up to its limit."""

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from envs_jax import InputError
 from tpgjax.programs.program import Program
-from tpgjax.tables import compact, length, renumber, resize
+from tpgjax.tables import compact, length, marks, renumber, resize
 
 T = TypeVar("T")
 
@@ -69,12 +69,12 @@ class Graph(NamedTuple):
 
     def members_of(self, teams: Array) -> Array:
         """Mark the learners that are in any of the marked teams."""
-        return _marks(length(self.learners), self.teams.members, self.teams.seated & teams[:, None])
+        return marks(length(self.learners), self.teams.members, self.teams.seated & teams[:, None])
 
     def targets_of(self, learners: Array) -> Array:
         """Mark the teams that any of the marked learners point to."""
         pointer = self.learners.pointer
-        return _marks(length(self.teams), pointer, learners & (pointer != ATOMIC))
+        return marks(length(self.teams), pointer, learners & (pointer != ATOMIC))
 
     def roots(self) -> Array:
         """Mark the teams that no learner points to."""
@@ -125,12 +125,8 @@ class Graph(NamedTuple):
             room = 256  # and few other sizes, so that most policies share compiled code
             while room < count:
                 room *= 4
-
-            def fit(array: np.ndarray) -> np.ndarray:
-                padding = np.zeros((room - count, *array.shape[1:]), array.dtype)
-                return np.concatenate([array[:count], padding])
-
-            return jax.tree.map(fit, pool)
+            padding = [(0, room - count), (0, 0)]
+            return jax.tree.map(lambda array: np.pad(array[:count], padding[: array.ndim]), pool)
 
         learners, teams, *counts = jax.device_get(self)
         return jax.device_put(Graph(trim(learners, counts[0]), trim(teams, counts[1]), *counts))
@@ -140,7 +136,3 @@ class Graph(NamedTuple):
         return self._replace(
             learners=resize(self.learners, learners), teams=resize(self.teams, teams)
         )
-
-
-def _marks(size: int, indices: Array, valid: Array) -> Array:
-    return jnp.zeros(size, bool).at[jnp.where(valid, indices, size)].set(True, mode="drop")

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,7 +11,7 @@ from tpgjax.graphs.graph import ATOMIC, Graph
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Tape
-from tpgjax.tables import gather
+from tpgjax.tables import compact, gather
 
 
 class LoweredGraph(NamedTuple):
@@ -32,6 +33,23 @@ class LoweredGraph(NamedTuple):
         members = jnp.where(teams.seated, teams.members, -1)
         edges = gather(jnp.where(learners.pointer == ATOMIC, ~leaves, learners.pointer), members)
         return LoweredGraph(tape, members, teams.size, jnp.where(teams.seated, edges, 0))
+
+    def simplified(self) -> "LoweredGraph":
+        """Drop the seats that cannot win, and pass over the teams that have no choice to make."""
+        tape, seated, seats = self.tape, self.members >= 0, self.members.shape[1]
+        if tape.machine.memory or tape.machine.lasting_registers:  # A loser may have effects.
+            return self
+        (bid,) = tape.entries[jnp.arange(len(tape.fingerprints))].outputs
+        constant = jnp.where((bid.scale == 0).all(0), bid.offset, jnp.nan)
+        constant, prints = gather((constant, tape.fingerprints), self.members)
+        outbid = constant < jnp.nanmax(jnp.where(seated, constant, -jnp.inf), 1, keepdims=True)
+        alike = (prints[:, :, None] == prints[:, None]).all(3)
+        stays = seated & ~outbid & ~(alike & jnp.tri(seats, k=-1, dtype=bool)[None]).any(2)
+        members, edges, seated = jax.vmap(compact)((self.members, self.edges, stays), stays)
+        for _ in range(2):  # Longer chains are rare.
+            is_forced = gather(((edges == edges[:, :1]) | ~seated).all(1), edges) & (edges >= 0)
+            edges = jnp.where(seated & is_forced, gather(edges[:, 0], edges), edges)
+        return LoweredGraph(tape, jnp.where(seated, members, -1), seated.sum(1, jnp.int32), edges)
 
     def fingerprints(self) -> Array:
         """Return uint32[teams, 2], equal for teams with the same bids for the same edges."""

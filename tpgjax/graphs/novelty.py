@@ -31,8 +31,7 @@ def repeats(machine: Machine, graph: Graph, archive: Array) -> Array:
     profiles = scan_rows(
         profile, tape.scratch(len(archive)).load(archive.T), count, length(programs)
     )
-    first = fingerprints.first_alike(profiles, graph.live_learners)
-    return graph.live_learners & (first != jnp.arange(len(first), dtype=jnp.int32))
+    return graph.live_learners & ~fingerprints.distinct(profiles, graph.live_learners)[0]
 
 
 def diversify(

@@ -6,11 +6,12 @@ in the next call.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tpgjax.graphs.layout import BidLayout, as_features
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.programs.tape import Scratch, Tape
 from tpgjax.tables import across, choose, fetch, put_across
@@ -46,12 +47,12 @@ class Ticker(NamedTuple):
     notes: Array | None  # float32[features × lanes], if bids are wanted
 
     @staticmethod
-    def start(graph: LoweredGraph, lanes: int, layout: Any = None) -> "Ticker":
+    def start(graph: LoweredGraph, lanes: int, layout: BidLayout | None = None) -> "Ticker":
         machine, registers, visited = graph.tape.machine, None, None
         if machine.lasting_registers:
             registers = jnp.zeros(graph.members.size * machine.registers * lanes, jnp.float32)
             visited = jnp.zeros(len(graph.sizes) * lanes, bool)
-        notes = layout and jnp.zeros(layout.features * lanes, jnp.float32)
+        notes = None if layout is None else jnp.zeros(layout.features * lanes, jnp.float32)
         place, busy = Place.at(jnp.full(lanes, ~0, jnp.int32)), jnp.zeros(lanes, bool)
         scratch = graph.tape.scratch(lanes)
         scratch = scratch._replace(slots=scratch.slots.ravel())
@@ -66,7 +67,7 @@ class Ticker(NamedTuple):
         return self._replace(scratch=self.scratch.load(obs).seeded(words, keep=self.busy))
 
     def walk(
-        self, graph: LoweredGraph, root: Array, active: Array, layout: Any = None
+        self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
     ) -> tuple[Array, "Ticker", Array | None]:
         begins = active & ~self.busy
         place = choose(begins, Place.at(jnp.broadcast_to(root, active.shape)), self.place)
@@ -88,7 +89,7 @@ class Ticker(NamedTuple):
             scratch=scratch, place=place, busy=busy
         )
 
-    def _tick(self, graph: LoweredGraph, layout: Any) -> "Ticker":
+    def _tick(self, graph: LoweredGraph, layout: BidLayout | None) -> "Ticker":
         tape, (scratch, place, busy, registers, visited, notes) = graph.tape, self
         walking, chair = place.team >= 0, place.team * graph.members.shape[1] + place.seat
         learner = fetch(graph.members.ravel(), chair)
@@ -100,14 +101,14 @@ class Ticker(NamedTuple):
 
         scratch, ends = tape.tick(learner, place.node, scratch, walking)
         (bid,), bids = tape.outputs(learner, scratch), walking & ends
-        leaves = bids & (place.seat + 1 == fetch(graph.sizes, place.team))
+        departs = bids & (place.seat + 1 == fetch(graph.sizes, place.team))
         if registers is not None and visited is not None:
             for row, carried in zip(rows, tape.carried(learner, scratch), strict=True):
                 registers = put_across(registers, row, carried, bids)
-            visited = put_across(visited, place.team, leaves, leaves)
-        if notes is not None:
+            visited = put_across(visited, place.team, departs, departs)
+        if notes is not None and layout is not None:
             row = fetch(layout.offsets, place.team) + place.seat
-            notes = put_across(notes, row, layout.clip(bid), bids)
+            notes = put_across(notes, row, as_features(bid), bids)
 
         wins = bids & (bid > place.best)
         place = Place(
@@ -117,7 +118,7 @@ class Ticker(NamedTuple):
             best=jnp.where(wins, bid, place.best),
             edge=jnp.where(wins, fetch(graph.edges.ravel(), chair), place.edge),
         )
-        place = choose(leaves, Place.at(place.edge), place)
+        place = choose(departs, Place.at(place.edge), place)
         return Ticker(scratch, place, busy, registers, visited, notes)
 
 

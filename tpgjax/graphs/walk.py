@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tpgjax.graphs.layout import BidLayout, as_features
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.loops import count_up
 from tpgjax.programs.tape import Scratch, Tape
@@ -45,7 +46,7 @@ class Walker(NamedTuple):
         return self._replace(scratch=self.scratch.load(obs).seeded(words))
 
     def walk(
-        self, graph: LoweredGraph, root: Array, active: Array, layout: Any = None
+        self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
     ) -> tuple[Array, "Walker", Array | None]:
         """Follow the highest bids from `root`, which is one team or one for each lane.
 
@@ -54,7 +55,7 @@ class Walker(NamedTuple):
         older teams, so by visiting the youngest pending team first, each runs at most once.
 
         Args:
-            layout: A `BidLayout`, if float32[features × lanes] of the clipped bids is wanted.
+            layout: Given if float32[features × lanes] of the clipped bids is wanted.
         """
         lanes = len(active)
 
@@ -68,16 +69,17 @@ class Walker(NamedTuple):
                 best = jnp.where(wins, bids[seat], best)
                 edge = jnp.where(wins, take(graph.edges, team, seat), edge)
             position, walker = jnp.where(here, edge, position), walker._count(team, bids, here)
+            if layout is not None:
 
-            def note(seat: Array, notes: Array) -> Array:
-                start = (jnp.uint32(take(layout.offsets, team)) + seat) * lanes
-                bid = jnp.where(here, layout.clip(take(bids, seat)), 0)
-                return lax.dynamic_update_slice(notes, bid, (start,))
+                def note(seat: Array, notes: Array) -> Array:
+                    start = (jnp.uint32(take(layout.offsets, team)) + seat) * lanes
+                    bid = jnp.where(here, as_features(take(bids, seat)), 0)
+                    return lax.dynamic_update_slice(notes, bid, (start,))
 
-            notes = layout and count_up(0, take(graph.sizes, team), note, notes)
+                notes = count_up(0, take(graph.sizes, team), note, notes)
             return position.max(), position, walker, notes
 
-        unvisited = layout and jnp.zeros(layout.features * lanes, jnp.float32)
+        unvisited = None if layout is None else jnp.zeros(layout.features * lanes, jnp.float32)
         start = jnp.max(root), jnp.where(active, root, ~0), self, unvisited
         _, position, walker, notes = lax.while_loop(lambda carry: carry[0] >= 0, visit, start)
         return ~position, walker, notes

@@ -45,8 +45,6 @@ class ActionProgramHead:
         return _Actor(LoweredGraph.of(machine, graph, leaves, room), space, tape)
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
 class _Actor(GraphActor):
     tape: Tape
 

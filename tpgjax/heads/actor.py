@@ -1,13 +1,13 @@
 """A head turns a graph into an actor, which is what the rollouts and the agent run."""
 
-import abc
-import dataclasses
 from typing import Any, Protocol
 
+from flax.struct import PyTreeNode
 from jax import Array, lax
 
 from envs_jax import Space
 from tpgjax.graphs.graph import Graph
+from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.graphs.ticks import Ticker
 from tpgjax.graphs.walk import Walker
@@ -63,9 +63,8 @@ def decide(
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class GraphActor(abc.ABC):
-    """An actor whose individuals are the teams of a graph."""
+class GraphActor(PyTreeNode):
+    """An actor whose individuals are the teams of a graph, and whose actions are its leaves."""
 
     graph: LoweredGraph
     space: Space
@@ -91,7 +90,7 @@ class GraphActor(abc.ABC):
         return carry.restart(lanes)
 
     @property
-    def layout(self) -> Any:
+    def layout(self) -> BidLayout | None:
         """Where the walk notes its bids, if the head reads them."""
         return None
 
@@ -101,15 +100,16 @@ class GraphActor(abc.ABC):
         action, workspace = self.choose(who, carry.observe(obs, words), words, active)
         return action, unloaded(workspace)
 
-    @abc.abstractmethod
     def choose(
         self, who: Array, workspace: Workspace, words: Array, active: Array
     ) -> tuple[Any, Workspace]:
         """`act`, in a workspace that has the observation."""
+        return workspace.walk(self.graph, who, active)[:2]
 
 
 def unloaded(workspace: Workspace) -> Workspace:
-    return workspace._replace(scratch=workspace.scratch.unloaded())
+    """Let go of the inputs, which a loop would copy from step to step."""
+    return workspace._replace(scratch=workspace.scratch._replace(inputs=None))
 
 
 class Head(Protocol):

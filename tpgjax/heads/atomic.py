@@ -3,12 +3,11 @@
 import dataclasses
 
 import jax
-from jax import Array
 
 from envs_jax import Space
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.lowered import LoweredGraph
-from tpgjax.heads.actor import GraphActor, Workspace
+from tpgjax.heads.actor import GraphActor
 from tpgjax.programs.program import Machine
 
 
@@ -20,14 +19,4 @@ class AtomicHead:
     def actor(
         self, machine: Machine, graph: Graph, space: Space, room: int | None = None
     ) -> GraphActor:
-        return _Actor(LoweredGraph.of(machine, graph, graph.learners.action, room), space)
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class _Actor(GraphActor):
-    def choose(
-        self, who: Array, workspace: Workspace, words: Array, active: Array
-    ) -> tuple[Array, Workspace]:
-        action, workspace, _ = workspace.walk(self.graph, who, active)
-        return action, workspace
+        return GraphActor(LoweredGraph.of(machine, graph, graph.learners.action, room), space)

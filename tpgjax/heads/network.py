@@ -1,25 +1,22 @@
 """A Flax module between the graph and the action (thesis sections 3.2, 4.2 and 4.3)."""
 
-import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.struct import PyTreeNode, field
 from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import Space
-from tpgjax.graphs.graph import ATOMIC, Graph
+from tpgjax.graphs.graph import Graph
+from tpgjax.graphs.layout import BidLayout, as_features
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.actor import GraphActor, Workspace
 from tpgjax.programs.program import Machine
-from tpgjax.tables import roomy
-
-FEATURE_LIMIT = 20.0
-FEWEST_FEATURES = 8
 
 
 class Linear(nn.Module):
@@ -35,42 +32,13 @@ class Linear(nn.Module):
         return jnp.stack([features @ kernel[:, i] + bias[i] for i in range(self.outputs)])
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class BidLayout:
-    """Where each team's bids go among the features. Features past the last team stay zero."""
-
-    offsets: Array  # int32[teams]
-    features: int = dataclasses.field(metadata={"static": True})
-
-    @staticmethod
-    def of(graph: Graph) -> "BidLayout":
-        """Lay out a policy's graph, which must not be traced, breadth first from its root."""
-        teams, pointers, count = jax.device_get(
-            (graph.teams, graph.learners.pointer, graph.team_count)
-        )
-        queue, offsets, used = [count - 1], np.full(len(teams.size), -1, np.int32), 0
-        for team in queue:
-            if team != ATOMIC and offsets[team] < 0:
-                offsets[team], used = used, used + int(teams.size[team])
-                queue.extend(pointers[teams.members[team, : teams.size[team]]])
-        return BidLayout(jax.device_put(offsets), roomy(used, FEWEST_FEATURES))
-
-    @staticmethod
-    def clip(bids: Array) -> Array:
-        """Return the features that stand for some bids."""
-        return _clip(bids)
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class NetworkHead:
+class NetworkHead(PyTreeNode):
     """Feeds the bids, or the memory if there is no `layout`, to a module, clipped to ±20.
 
     The module maps one vector of features to one vector of outputs.
     """
 
-    module: nn.Module = dataclasses.field(metadata={"static": True})
+    module: nn.Module = field(pytree_node=False)
     params: Any
     noise: ArrayLike  # the standard deviation of a real action, on the scale of ±1
     layout: BidLayout | None = None
@@ -100,16 +68,6 @@ class NetworkHead:
         return NetworkActor(LoweredGraph.of(machine, graph, leaves, room), space, self)
 
 
-class Thought(NamedTuple):
-    """One step of a network actor, before an action is drawn."""
-
-    features: Array  # float32[features × lanes]; flat, since only a long copy is vectorised
-    outputs: list[Array]
-    workspace: Workspace
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
 class NetworkActor(GraphActor):
     head: NetworkHead
 
@@ -121,21 +79,18 @@ class NetworkActor(GraphActor):
         return actions.decode(self.space, drawn), workspace
 
     def with_params(self, params: Any) -> "NetworkActor":
-        return dataclasses.replace(self, head=dataclasses.replace(self.head, params=params))
+        return self.replace(head=self.head.replace(params=params))
 
-    def think(self, who: Array, workspace: Workspace, active: Array) -> Thought:
-        """Walk the graph, and apply the module to what the walk leaves."""
+    def think(
+        self, who: Array, workspace: Workspace, active: Array
+    ) -> tuple[Array, list[Array], Workspace]:
+        """Walk the graph. Returns the features, flat so that a copy vectorises, and the outputs."""
         _, workspace, features = workspace.walk(self.graph, who, active, self.layout)
         if features is None:
             assert workspace.scratch.memory is not None
-            features = _clip(workspace.scratch.memory.cells).ravel()
-        return Thought(features, self.head.outputs(features, len(active)), workspace)
+            features = as_features(workspace.scratch.memory.cells).ravel()
+        return features, self.head.outputs(features, len(active)), workspace
 
     @property
     def layout(self) -> BidLayout | None:
         return self.head.layout
-
-
-def _clip(features: Array) -> Array:
-    capped = jnp.where(features < FEATURE_LIMIT, features, FEATURE_LIMIT)
-    return jnp.where(capped > -FEATURE_LIMIT, capped, -FEATURE_LIMIT)

@@ -74,6 +74,13 @@ def check_policy(policy: AnyPolicy) -> None:
     policy.check()
 
 
+def check_graph(policy: Policy, purpose: str) -> None:
+    """Refuse any other kind of policy."""
+    check_policy(policy)
+    if not isinstance(policy, Policy):
+        raise InputError(f"a feature agent has no graph to {purpose}")
+
+
 def check_inputs(inputs: Sequence[str], env: Environment) -> None:
     """Refuse an environment whose inputs are not those of a policy."""
     if tuple(env.input_names) != tuple(inputs):

@@ -68,7 +68,7 @@ def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
     op, a, b = node.op, node.a, node.b
     is_pure = machine.lookup(op, lambda each: "m" not in each.reads and not each.writes_memory)
     if node.fetched is not None:
-        is_pure &= node.fetched.scale[0] == 0
+        is_pure &= (node.fetched.scale[0] == 0) & (node.fetched.offset == 0)
     stays_zero = machine.lookup(op, lambda each: each.keeps_zero) & (a.offset == 0)
     is_known = (a.scale == 0).all() & ((b.scale == 0).all() | stays_zero)
     functions = [each.__call__ for each in machine.instructions]

@@ -5,12 +5,10 @@ inputs, the next the registers' starting values, and each of the rest is written
 Where inputs are many they get no slots, so that those which nothing reads cost nothing.
 """
 
-import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
+from flax.struct import PyTreeNode, field
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -71,10 +69,6 @@ class Scratch(NamedTuple):
             self.filled(inputs, 0) if loaded_inputs(len(inputs)) else self._replace(inputs=inputs)
         )
 
-    def unloaded(self) -> "Scratch":
-        """Let go of the inputs, which a loop would copy from step to step."""
-        return self._replace(inputs=None)
-
     def filled(self, values: Array, first: int) -> "Scratch":
         """Write rows of slots."""
         values = clamp(values.astype(jnp.float32))
@@ -103,9 +97,7 @@ class Scratch(NamedTuple):
         return self._replace(memory=self.memory and self.memory.masked(active))
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Tape:
+class Tape(PyTreeNode):
     """A pool of programs, lowered."""
 
     nodes: Packed[Node]  # [room]
@@ -113,7 +105,7 @@ class Tape:
     fingerprints: Array  # uint32[programs, 2]: equal for programs that were lowered alike
     overflow: Array  # bool[]: the nodes did not fit, and the tape must not be trusted
     machine: Machine
-    slots: int = dataclasses.field(metadata={"static": True})
+    slots: int = field(pytree_node=False)
 
     def scratch(self, lanes: int) -> Scratch:
         """Return slots, and an empty memory, for that many lanes."""
@@ -129,8 +121,13 @@ class Tape:
         """Run one program on all lanes. Returns its output registers, and the scratch space."""
         entry = self.entries[program]
         if scratch.memory is None:
-            slots = count_up(entry.start, entry.stop, self._compute(scratch), scratch.slots)
-            scratch = scratch._replace(slots=slots)
+
+            def compute(i: Array, slots: Array) -> Array:
+                return self._compute(i, scratch._replace(slots=slots))
+
+            scratch = scratch._replace(
+                slots=count_up(entry.start, entry.stop, compute, scratch.slots)
+            )
         else:
             scratch = self._run_with_memory(entry, scratch)
         return self.outputs(program, scratch), scratch
@@ -162,19 +159,15 @@ class Tape:
         """After `run`, return the values that the registers take into the next run."""
         return [clamp(value.read(scratch.slots)) for value in self.entries[program].carried]
 
-    def _compute(self, scratch: Scratch) -> Callable[[Array, Array], Array]:
-        """Return the function that runs node `i` on some slots."""
-
-        def compute(i: Array, slots: Array) -> Array:
-            # Unpacked inside the branch, each field goes straight to where it is used.
-            branches = [
-                lambda each=each: self._apply(each, self.nodes[i], scratch._replace(slots=slots))
-                for each in self.machine.instructions
-            ]
-            node = self.nodes[i]
-            return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
-
-        return compute
+    def _compute(self, i: Array, scratch: Scratch) -> Array:
+        """Run node `i`, and return the slots."""
+        # Unpacked inside the branch, each field goes straight to where it is used.
+        branches = [
+            lambda each=each: self._apply(each, self.nodes[i], scratch)
+            for each in self.machine.instructions
+        ]
+        node = self.nodes[i]
+        return put(scratch.slots, node.slot, clamp(lax.switch(node.op, branches)))
 
     @staticmethod
     def _apply(instruction: Instruction, node: Node, scratch: Scratch) -> Array:
@@ -196,7 +189,7 @@ class Tape:
             i, slots, memory = carry
             i, slots = lax.while_loop(
                 lambda c: is_next(c[0], write=False),
-                lambda c: (c[0] + 1, self._compute(scratch._replace(memory=memory))(*c)),
+                lambda c: (c[0] + 1, self._compute(c[0], Scratch(c[1], memory, scratch.inputs))),
                 (i, slots),
             )
 

@@ -6,11 +6,12 @@ import jax
 import numpy as np
 
 from envs_jax import Box, InputError
+from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import BidLayout, Linear, NetworkHead
+from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.heads.policy import Policy
 from tpgjax.report.c_action import Decision, decoded
 from tpgjax.report.c_programs import Programs

@@ -3,7 +3,7 @@
 import math
 
 from envs_jax.trig import ARCTANGENT
-from tpgjax.heads.network import FEATURE_LIMIT
+from tpgjax.graphs.layout import FEATURE_LIMIT
 from tpgjax.report.c_unit import number
 
 RUNTIME = {

@@ -11,10 +11,11 @@ from envs_jax import Box
 from tpgjax.features.notation import notation
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.graphs.graph import ATOMIC
+from tpgjax.graphs.layout import FEATURE_LIMIT
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import FEATURE_LIMIT, Linear, NetworkHead
+from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.heads.policy import Policy, check_policy
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine

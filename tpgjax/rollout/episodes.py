@@ -1,5 +1,6 @@
 """One individual playing a batch of episodes, which are the vector lanes."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from tpgjax.chance import key_of
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel, fits_kernel
-from tpgjax.loops import most
+from tpgjax.loops import in_lock_step, most
 from tpgjax.tables import choose
+
+_FEW_INPUTS = 24
 
 
 class Starts(NamedTuple):
@@ -69,6 +72,16 @@ def step_words(keys: Array, time: Array) -> Array:
     return derive(derive(seed, time), salt)
 
 
+def all_finite(obs: Array) -> Array:
+    """`isfinite(obs).all(0)`, which a CPU would work out one lane at a time."""
+    if len(obs) <= _FEW_INPUTS:
+        return functools.reduce(jnp.logical_and, map(jnp.isfinite, obs))
+    if in_lock_step():
+        return jnp.isfinite(obs).all(0)
+    usual = (lax.bitcast_convert_type(obs, jnp.int32) & 0x7FFFFFFF).max() < 0x7F800000
+    return lax.cond(usual, lambda: jnp.ones(obs.shape[1], bool), lambda: jnp.isfinite(obs).all(0))
+
+
 def transition(
     env: Environment, keys: Array, time: Array, states: Any, action: Any
 ) -> tuple[Any, Array, Array, Array, Array]:
@@ -83,7 +96,7 @@ def transition(
     shape = len(env.input_names), len(keys)
     chex.assert_shape(step.obs, shape, custom_message="reset and step must agree")
     obs, reward = jnp.float32(step.obs), jnp.float32(step.reward)
-    finite = jnp.isfinite(obs).all(0) & jnp.isfinite(reward)
+    finite = all_finite(obs) & jnp.isfinite(reward)
     return states, obs, reward, finite, step.terminated | step.truncated
 
 

@@ -89,6 +89,6 @@ def play_games(
         return at, actor.restart(carry, free), jnp.minimum(places[-1], count), returns
 
     first = deal(jnp.arange(lanes, dtype=jnp.int32))
-    state = first, actor.start(lanes), jnp.int32(lanes), jnp.zeros(size + 1, jnp.float32)
+    state = first, actor.start(lanes), jnp.int32(lanes), jnp.zeros(size, jnp.float32)
     at, *_, returns = lax.while_loop(lambda s: most((s[0].game < size).any()), play_rounds, state)
-    return returns[:size], jnp.float32(at.steps).sum()
+    return returns, jnp.float32(at.steps).sum()

@@ -10,8 +10,9 @@ from jax import Array
 
 from envs_jax import InputError
 from tpgjax.graphs.graph import ATOMIC, Graph
+from tpgjax.graphs.layout import BidLayout
 from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.network import BidLayout, Linear, NetworkHead
+from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.heads.policy import Policy
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.tape import Tape

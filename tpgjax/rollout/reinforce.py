@@ -1,6 +1,5 @@
 """Gradients of a network head from a batch of episodes: REINFORCE, and actor-critic."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,8 +35,6 @@ class Experience(NamedTuple):
         return blank(_Explorer(**vars(actor)).start(lanes)[1], env.max_steps)
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
 class _Explorer(NetworkActor):
     """Draws its discrete actions too, and carries what the gradient needs of its last step."""
 

@@ -11,11 +11,12 @@ import numpy as np
 from envs_jax import Box, Discrete, InputError, Mixed, Space
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.graphs.graph import Graph
+from tpgjax.graphs.layout import BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.actor import Head
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import BidLayout, Linear, NetworkHead
+from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.programs.program import Machine
 from tpgjax.runs.policy_format import BoxRecord, GraphRecord, NetworkRecord
 

@@ -4,20 +4,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from envs_jax import Environment, InputError
-from tpgjax.heads.policy import Policy, check_policy
+from envs_jax import Environment
+from tpgjax.heads.policy import Policy, check_graph
 from tpgjax.loops import use_schedule
 from tpgjax.rollout.evaluate import checked_episodes
 from tpgjax.rollout.pruning import pruned
 from tpgjax.rollout.wins import counting, wins_of
 from tpgjax.runs.simulators import simulator
-
-
-def check_graph(policy: Policy, purpose: str) -> None:
-    """Refuse any other kind of policy."""
-    check_policy(policy)
-    if not isinstance(policy, Policy):
-        raise InputError(f"a feature agent has no graph to {purpose}")
 
 
 def wins(policy: Policy, env: Environment, key: Array, episodes: int = 1000) -> np.ndarray:
