@@ -74,7 +74,7 @@ def make(id: str, /, **settings: Any) -> Gymnax:
         with _lenient():
             both = env.observation_space(params), env.action_space(params)
         spaces = Spaces(*map(gymnax_space_to_gym_space, both))
-    except (AssertionError, TypeError, ValueError) as error:
+    except Exception as error:  # An environment may raise anything.
         raise InputError(f"gymnax:{id}: {error!s:.300}") from error
     return Gymnax(f"gymnax:{id}", spaces, Options(options), _Functions(env), steps, params)
 
@@ -88,14 +88,9 @@ def _numbers(params: Any) -> dict[str, Any]:
 def _changed(params: Any, changes: dict[str, Any]) -> Any:
     def checked(name: str, value: Any) -> Any:
         # gymnax writes some real parameters as whole numbers.
-        is_flag, is_whole = isinstance(getattr(params, name), bool), isinstance(value, int)
-        kind = (
-            bool
-            if is_flag
-            else int
-            if is_whole and isinstance(getattr(params, name), int)
-            else float
-        )
+        old = getattr(params, name)
+        is_whole = isinstance(old, int) and isinstance(value, int)
+        kind = bool if isinstance(old, bool) else int if is_whole else float
         return Setting(kind(), "").check(name, value)
 
     return params.replace(**{name: checked(name, value) for name, value in changes.items()})

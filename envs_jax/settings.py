@@ -21,10 +21,11 @@ class InputError(ValueError):
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """Return the error for a name that is not among the choices, pointing to the nearest one."""
     choices = list(choices)
-    nearest = difflib.get_close_matches(str(name)[:100].lower(), choices, n=1, cutoff=0)
+    few = [choice[:100] for choice in choices[:1000]]  # A file may hold any number, of any length.
+    nearest = difflib.get_close_matches(str(name)[:100].lower(), few, n=1, cutoff=0)
     hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
     if 1 < len(choices) <= 10:
-        hint += f" (choices: {', '.join(choices)})"
+        hint += f" (choices: {', '.join(few)})"
     return InputError(f"unknown {kind} {name!r:.100}{hint}")
 
 
@@ -60,9 +61,10 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     return nearest
 
 
-def _hashable(value: Any) -> Any:
+def hashable(value: Any) -> Any:
+    """Return lists and mappings, at any depth, as tuples."""
     value = list(value.items()) if isinstance(value, Mapping) else value
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,20 +91,21 @@ class Setting:
         """Return the value to store for what a user gave."""
         if self.choices is not None:
             # Python callers may pass their own object in place of a named one.
-            if isinstance(value, list) and value:
+            takes_lists = any(isinstance(each, tuple) for each in self.choices.values())
+            if isinstance(value, list) and value and takes_lists:
                 value = tuple(value)
             if not isinstance(value, tuple) and not callable(value):
                 look_up(name, value, self.choices)
             return value
         if isinstance(self.default, str):
-            return _hashable(value)  # Its owner reads it.
+            return hashable(value)  # Its owner reads it.
         if isinstance(self.default, bool):
             if not isinstance(value, bool):
                 raise InputError(f"{name} must be true or false, not {value!r:.100}")
             return value
-        if isinstance(value, jax.core.Tracer) and self.static:
-            raise InputError(f"{name} fixes an array's size, so it cannot be traced or swept")
         if isinstance(value, jax.core.Tracer):
+            if self.static:
+                raise InputError(f"{name} fixes an array's size, so it cannot be traced or swept")
             return value
         if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
             value = value.item()

@@ -187,6 +187,15 @@ def test_a_failed_write_keeps_the_good_checkpoint(tpgjax_command, monkeypatch):
     assert sorted(path.name for path in newest("a").parent.iterdir()) == ["2", "3"]
 
 
+def test_a_failure_to_write_metrics_stops_where_all_hosts_meet(tpgjax_command, interrupt):
+    def fail():
+        raise tpgjax.InputError("metrics.csv: No space left on device")
+
+    interrupt(2, fail)
+    assert "No space left" in tpgjax_command(f"{TRAIN} --out a", 2).err
+    assert newest("a").name == "1"
+
+
 def test_a_folder_in_use_or_without_a_run_is_refused(tpgjax_command):
     assert "holds no run" in tpgjax_command("resume a", 2).err
     tpgjax_command("train cartpole --generations 1 --out a")

@@ -92,6 +92,8 @@ def test_a_batch_is_cut_to_fit_the_memory(cartpole, monkeypatch):
         ("runs = 3", "survival = 0.3", "both in the grid and outside"),
         ('environment = "cartpole"', "", "must name its environment"),
         ("[0.1, 0.5]", str(list(range(6000))), "the number of points"),
+        ("runs = 3", "runs = 1000000", "points × runs"),
+        ("[grid]", "[grid]" + "".join(f"\nk{i} = [1]" for i in range(99)), "settings in the grid"),
     ],
     ids=lambda text: text[:20],
 )

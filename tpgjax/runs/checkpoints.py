@@ -5,23 +5,24 @@ import functools
 import hashlib
 import json
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pydantic
 
 from envs_jax import InputError
 from envs_jax.settings import LARGEST, check_number
-from tpgjax.runs.files import blame
+from tpgjax.runs.files import MOST_RECORDED, List, blame, check_version, parse_object, read_bytes
 from tpgjax.runs.hosts import on_first_host
 
 VERSION = 1
 _SECONDS = 30
 _WORK_PER_SAVE = 25  # times as long as the last save took
+_MOST_BYTES = 2**36  # of arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,8 +31,13 @@ class Entry(NamedTuple):
     """What a checkpoint knows of a run, beside its state."""
 
     name: str  # a digest of its algorithm and seed
-    history: list[list[Any]]  # the diagnostics of each generation
-    seconds: list[float]  # of training and of compilation
+    history: List[List[Any]]  # the diagnostics of each generation
+    seconds: List[float]  # of training and of compilation
+
+
+class _Record(pydantic.BaseModel):
+    entries: List[Entry]
+    digest: str
 
 
 class Saved(NamedTuple):
@@ -43,9 +49,8 @@ class Saved(NamedTuple):
 
     def arrays(self) -> Arrays:
         """Return the states, with a row for each entry."""
-        with _reading(self.path) as (ocp, manager):
-            wanted = ocp.args.Composite(states=ocp.args.StandardRestore())
-            arrays = manager.restore(int(self.path.name), args=wanted).states
+        with _reading(self.path):
+            arrays = _read_arrays(self.path / "states")
             if _digest(self.entries, arrays) != self.digest:
                 raise ValueError("its checksum is wrong")
             return arrays
@@ -99,16 +104,27 @@ class Checkpoints:
         self._due = time.monotonic() + (usual if self._seconds is None else self._seconds)
 
     def _write(self, entries: Sequence[Entry], arrays: Arrays) -> None:
+        import orbax.checkpoint as ocp  # A short run is spared this import.
+
         folder = self._path / f"batch-{_digest([entry.name for entry in entries], {})[:12]}"
-        with blame(folder):
-            folder.mkdir(parents=True, exist_ok=True)
         record = {"version": VERSION, "entries": entries, "digest": _digest(entries, arrays)}
-        with _orbax(folder, f"cannot write a checkpoint in {folder}", writes=True) as (
-            ocp,
-            manager,
-        ):
-            items = {"states": ocp.args.StandardSave(arrays), "runs": ocp.args.JsonSave(record)}
-            manager.save((manager.latest_step() or 0) + 1, args=ocp.args.Composite(**items))
+        items = {"states": ocp.args.StandardSave(arrays), "runs": ocp.args.JsonSave(record)}
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2,
+            create=False,
+            cleanup_tmp_directories=True,
+            enable_async_checkpointing=False,
+            multiprocessing_options=ocp.options.MultiprocessingOptions(0, {0}, "process-0"),
+        )
+        logger = logging.getLogger("absl")
+        was_disabled, logger.disabled = logger.disabled, True
+        try:
+            with _failing(f"cannot write a checkpoint in {folder}"):
+                folder.mkdir(parents=True, exist_ok=True)
+                with ocp.CheckpointManager(folder, options=options) as manager:
+                    manager.save((manager.latest_step() or 0) + 1, args=ocp.args.Composite(**items))
+        finally:
+            logger.disabled = was_disabled
 
 
 def _newest(folder: Path) -> Path | None:
@@ -117,46 +133,39 @@ def _newest(folder: Path) -> Path | None:
 
 
 def _read(path: Path) -> Saved:
-    with _reading(path) as (ocp, manager):
-        wanted = ocp.args.Composite(runs=ocp.args.JsonRestore())
-        record = manager.restore(int(path.name), args=wanted).runs
-        if (version := record["version"]) != VERSION:
-            raise InputError(
-                f"{path}: its version is {version!r:.20}, and this tpgjax reads {VERSION}"
-            )
-        return Saved(
-            path,
-            pydantic.TypeAdapter(list[Entry]).validate_python(record["entries"]),
-            record["digest"],
-        )
+    with _reading(path), blame("its record"):
+        content = parse_object(read_bytes(path / "runs" / "metadata", MOST_RECORDED))
+        if (version := content["version"]) == VERSION:
+            record = _Record.model_validate(content)
+    with blame(path):  # One of another version is not damaged.
+        check_version(version, VERSION)
+    return Saved(path, record.entries, record.digest)
 
 
-def _reading(path: Path) -> contextlib.AbstractContextManager[tuple[Any, Any]]:
-    return _orbax(path.parent, f"{path} is damaged; delete it to go back to an earlier point")
+def _read_arrays(folder: Path) -> Arrays:
+    """Read orbax's store directly: when its own reader fails, the reads it leaves print errors."""
+    import tensorstore as ts
+
+    base = {"driver": "file", "path": f"{folder}/"}
+    store = ts.KvStore.open({"driver": "ocdbt", "base": base}).result()
+    names = {key.decode().partition("/")[0] for key in store.list().result()}
+    specs = {name: {"driver": "auto", "kvstore": (store / f"{name}/").spec()} for name in names}
+    stored = {name: ts.open(spec, read=True).result() for name, spec in specs.items()}
+    size = sum(math.prod(each.shape) * each.dtype.numpy_dtype.itemsize for each in stored.values())
+    check_number("its size in bytes", size, int, 0, _MOST_BYTES)
+    return {name: each.read().result() for name, each in stored.items()}
+
+
+def _reading(path: Path) -> contextlib.AbstractContextManager[None]:
+    return _failing(f"{path} is damaged; delete it to go back to an earlier point")
 
 
 @contextlib.contextmanager
-def _orbax(folder: Path, failure: str, writes: bool = False) -> Iterator[tuple[Any, Any]]:
-    import orbax.checkpoint as ocp  # A short run is spared this import.
-
-    me, logger = jax.process_index(), logging.getLogger("absl")
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=2,
-        create=False,
-        cleanup_tmp_directories=writes,
-        enable_async_checkpointing=False,
-        multiprocessing_options=ocp.options.MultiprocessingOptions(me, {me}, f"process-{me}"),
-    )
-    was_disabled, logger.disabled = logger.disabled, True
+def _failing(failure: str) -> Iterator[None]:
     try:
-        with ocp.CheckpointManager(folder, options=options) as manager:
-            yield ocp, manager
-    except InputError:
-        raise
+        yield
     except Exception as error:  # orbax passes on whatever its own libraries raise.
         raise InputError(f"{failure} ({' '.join(str(error).split()):.200})") from error
-    finally:
-        logger.disabled = was_disabled
 
 
 def _digest(record: Any, arrays: Arrays) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,10 @@ from envs_jax.checks import check_own
 from envs_jax.imports import imported
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, Sarsa, TPGReinforce, best_for
+from tpgjax.algorithms.discovery import Discovery
+from tpgjax.algorithms.evolution import Evolution
 from tpgjax.chance import LARGEST_SEED
-from tpgjax.runs.files import blame, read_bytes
+from tpgjax.runs.files import blame, check_version, read_bytes
 from tpgjax.runs.policy_file import load_policy
 
 VERSION = 1
@@ -23,6 +26,10 @@ MOST_MEGABYTES = 1
 MOST_RUNS = 10**6
 _KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base"
 BASE_FILE = "base.json"
+_DEEPEST = 16
+# tomllib's time and memory grow with the square of the number of dots in a key.
+_KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{32}}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +44,9 @@ class Config:
     @staticmethod
     def of(given: dict[str, Any]) -> "Config":
         """Check flat keys and values. A key `env.NAME` is a setting of the environment."""
-        if (version := given.get("version", VERSION)) != VERSION:
-            raise InputError(
-                f"the config's version is {version!r:.20}, and this tpgjax reads {VERSION}"
-            )
+        check_version(given.get("version", VERSION), VERSION)
+        if "environment" not in given:
+            raise InputError('a config must name its environment, as in environment = "cartpole"')
         physics = {key[4:]: value for key, value in given.items() if key.startswith("env.")}
         env = envs_jax.make(given["environment"], **physics)
         check_own(env)
@@ -69,7 +75,8 @@ class Config:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
             algo = algorithm(env, **settings)
-        runs = check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
+        _refuse_huge(algo)
+        runs = runs_of(given)
         seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
         if given["environment"] != env.name:
             names["environment"] = given["environment"]
@@ -88,6 +95,27 @@ class Config:
         return tomli_w.dumps(head | algo.values() | self.names | {"env": algo.env.values()})
 
 
+def runs_of(given: dict[str, Any]) -> int:
+    return check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
+
+
+def _refuse_huge(algo: Algorithm) -> None:
+    """Sizes that are each in range can together ask for terabytes."""
+    sizes = {}
+    if isinstance(algo, Discovery):
+        sizes["agents × actions"] = algo.agents * algo.actions, 10**5
+    if isinstance(algo, Evolution):
+        sizes["finalists × validation_episodes"] = algo.finalists * algo.validation_episodes, 10**8
+        seats = algo.roots * algo.max_team_size
+        sizes["roots × max_team_size × max_length"] = seats * algo.max_length, 2**26
+        if algo.lasting_registers:
+            sizes["roots × max_team_size × lasting registers"] = seats * algo.registers, 2**22
+    if isinstance(algo, TPGReinforce):
+        sizes["restarts × validation_episodes"] = algo.restarts * algo.validation_episodes, 10**8
+    for name, (size, most) in sizes.items():
+        check_number(name, size, int, 1, most)
+
+
 def _load_base(path: str, env: Environment, instructions: Any) -> Any:
     is_own = env.name not in envs_jax.ENVIRONMENTS
     own = instructions if isinstance(instructions, list | tuple) else ()
@@ -97,10 +125,24 @@ def _load_base(path: str, env: Environment, instructions: Any) -> Any:
 def read_config(path: Path) -> dict[str, Any]:
     """Return a TOML file's flat keys and values."""
     with blame(path):
-        given = tomllib.loads(read_bytes(path, MOST_MEGABYTES).decode("utf-8-sig"))
+        text = read_bytes(path, MOST_MEGABYTES).decode("utf-8-sig")
+        if _ENDLESS_KEY.search(text):
+            raise InputError("nested too deeply")
+        _check_value(given := tomllib.loads(text))
         if "base" in given:
             given["base"] = path.parent / str(given["base"])
         return flatten(given)
+
+
+def _check_value(value: Any, depth: int = 0) -> None:
+    """Refuse what even an error message could not print."""
+    if depth > _DEEPEST:
+        raise InputError("nested too deeply")
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise InputError("a whole number in TOML has at most 64 bits")
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_value(each, depth + 1)
 
 
 def flatten(given: dict[str, Any]) -> dict[str, Any]:

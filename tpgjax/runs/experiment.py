@@ -2,26 +2,21 @@
 
 import contextlib
 import functools
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envs_jax import InputError
+from tpgjax.runs.checkpoints import Checkpoints
 from tpgjax.runs.config import Config
 from tpgjax.runs.files import claimed
-from tpgjax.runs.folder import (
-    CHECKPOINTS,
-    CONFIG_FILE,
-    SWEEP_FILE,
-    RunFolder,
-    new_folder,
-    refuse_used,
-)
+from tpgjax.runs.folder import CHECKPOINTS, SWEEP_FILE, RunFolder, new_folder, refuse_used
 from tpgjax.runs.hosts import is_first_host, on_first_host
 from tpgjax.runs.names import LENGTHS
-from tpgjax.runs.sweep import Sweep
-from tpgjax.runs.train import saving_trainer
-from tpgjax.runs.trainer import Run
+from tpgjax.runs.signals import held_signals
+from tpgjax.runs.sweep import Sweep, find_points
+from tpgjax.runs.trainer import Run, Trainer
 
 
 class Experiment(NamedTuple):
@@ -45,22 +40,30 @@ class Experiment(NamedTuple):
     ) -> None:
         """Train whatever is not finished. Only the first process records and reports."""
         work = self.unfinished
+        failures: list[InputError] = []
 
         def report(index: int, generation: int, info: Any) -> None:
-            if is_first_host():
+            if is_first_host() and not failures:
                 point, seed = work[index]
-                point.metrics.add(seed, generation, info)
+                try:
+                    point.metrics.add(seed, generation, info)
+                except InputError as error:  # Stop where all hosts can, or the others would wait.
+                    failures.append(error)
+                    signals.append(signal.SIGTERM)
                 on_generation(point, seed, generation, info)
 
         def record(point: RunFolder, seed: int, result: Any) -> None:
             on_run(point, point.record_run(seed, result))
 
         runs = [Run(i, point.config.algo, seed) for i, (point, seed) in enumerate(work)]
-        with saving_trainer(report, self.path / CHECKPOINTS, checkpoint_seconds) as trainer:
+        checkpoints = Checkpoints(self.path / CHECKPOINTS, checkpoint_seconds)
+        with held_signals() as signals:
             try:
-                for index, result in trainer.train(runs):
+                for index, result in Trainer(report, checkpoints, signals).train(runs):
                     on_first_host(functools.partial(record, *work[index], result))
             finally:
+                if failures:
+                    raise failures[0]
                 if is_first_host():
                     self._tidy()
 
@@ -95,16 +98,14 @@ def started(
 @contextlib.contextmanager
 def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
     """Claim a folder that holds a run or a sweep, perhaps to give it more generations."""
-    if not (is_sweep := (path / SWEEP_FILE).exists()) and not (path / CONFIG_FILE).exists():
-        raise InputError(f"{path} holds no run to resume: it has no {CONFIG_FILE} or {SWEEP_FILE}")
+    find_points(path)  # before the claim, which would make the folder
     if path.name.startswith("point-") and (path.parent / SWEEP_FILE).exists():
         raise InputError(f"{path} is part of a sweep; resume {path.parent}")
     with claimed(path):
-        sweep, given = Sweep.read(path / SWEEP_FILE) if is_sweep else (None, {})
+        paths, sweep, given = find_points(path)
         if sweep and (swept := changes.keys() & sweep.grid):
             raise InputError(f"{min(swept)} is in the grid, so it cannot be changed")
         changes = {name: given[name] for name in LENGTHS if name in given} | changes
-        paths = sweep.paths(path) if sweep else [path]
         experiment = Experiment(path, [RunFolder.open(each, changes) for each in paths], sweep)
         on_first_host(lambda: None)  # All have read the folder before it changes.
         if sweep:  # first, so that a kill cannot leave only some points extended

@@ -3,15 +3,23 @@
 import contextlib
 import csv
 import io
+import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import filelock
+import pydantic
 
 from envs_jax import InputError
+from envs_jax.settings import check_number
 from tpgjax.runs.hosts import on_first_host
+
+T = TypeVar("T")
+List = Annotated[list[T], pydantic.Field(fail_fast=True)]  # Errors could fill the memory.
+MOST_RECORDED = 1024  # megabytes, in a file that grows with the number of runs
+_MOST_KEYS = 2**16
 
 
 @contextlib.contextmanager
@@ -19,21 +27,56 @@ def blame(path: Path | str) -> Iterator[None]:
     """Report whatever goes wrong with a file, or a part of one, as one line that names it."""
     try:
         yield
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
+    except (OSError, RecursionError, ValueError, OverflowError, csv.Error) as error:
+        raise InputError(f"{path!s:.300}: {' '.join(_cause(error).splitlines()):.600}") from error
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case OSError(strerror=str(cause)):
+            return cause
+        case RecursionError():
+            return "nested too deeply"
+        case UnicodeDecodeError():
+            return f"not UTF-8 text, at byte {error.start}"
+        case json.JSONDecodeError():
+            return f"not valid JSON: {error}"
+        case pydantic.ValidationError():
+            first = error.errors()[0]
+            place = ".".join(f"{part!s:.100}" for part in first["loc"])
+            return f"{place}: " * bool(place) + str(first.get("ctx", {}).get("error", first["msg"]))
+    return str(error)
 
 
 def read_bytes(path: Path, megabytes: int) -> bytes:
     """Read a file of at most that size."""
-    with path.open("rb") as file:
-        content = file.read(megabytes * 2**20 + 1)
-    if len(content) > megabytes * 2**20:
-        raise InputError(f"larger than the limit of {megabytes} MB")
+    most = megabytes * 2**20
+    with path.open("rb") as file:  # A pipe has no size until it is read.
+        if path.stat().st_size > most or len(content := file.read(most + 1)) > most:
+            raise InputError(f"larger than the limit of {megabytes} MB")
     return content
+
+
+def parse_object(text: bytes) -> dict[str, Any]:
+    """Return a JSON object in which no key appears twice."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        check_number("the number of keys in an object", len(pairs), int, 0, _MOST_KEYS)
+        content: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in content:
+                raise InputError(f"the key {key!r:.100} appears twice")
+            content[key] = value
+        return content
+
+    if not isinstance(content := json.loads(text, object_pairs_hook=without_repeats), dict):
+        raise InputError("not a JSON object, which starts with {")
+    return content
+
+
+def check_version(version: Any, known: int) -> None:
+    if type(version) is not int or version != known:
+        raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {known}")
 
 
 def write_text(path: Path, text: str) -> None:

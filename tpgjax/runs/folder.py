@@ -5,14 +5,24 @@ import itertools
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
 
 from envs_jax import InputError
+from envs_jax.settings import LARGEST
+from tpgjax.chance import LARGEST_SEED
 from tpgjax.runs.config import BASE_FILE, Config, read_config
-from tpgjax.runs.files import blame, read_bytes, write_text
+from tpgjax.runs.files import (
+    MOST_RECORDED,
+    List,
+    blame,
+    check_version,
+    parse_object,
+    read_bytes,
+    write_text,
+)
 from tpgjax.runs.metrics import Metrics
 from tpgjax.runs.policy_file import save_policy
 from tpgjax.runs.scoring import score_on_test
@@ -20,8 +30,8 @@ from tpgjax.runs.trainer import Result
 
 VERSION = 1
 CONFIG_FILE, SWEEP_FILE, CHECKPOINTS = "config.toml", "sweep.toml", "checkpoints"
-_CONTENTS = CONFIG_FILE, SWEEP_FILE, "metrics.csv", "summary.json", "seed-*", "results.csv"
-_MOST_MEGABYTES = 1024  # of a summary
+METRICS_FILE, SUMMARY_FILE = "metrics.csv", "summary.json"
+_CONTENTS = CONFIG_FILE, SWEEP_FILE, BASE_FILE, METRICS_FILE, SUMMARY_FILE, "seed-*", "results.csv"
 _TIMES = "train_seconds", "compile_seconds"
 
 
@@ -44,19 +54,27 @@ def new_folder(name: str) -> Path:
 
 def refuse_used(path: Path) -> None:
     """Raise if a folder already holds a run or a sweep."""
-    if any(any(path.glob(pattern)) for pattern in (*_CONTENTS, BASE_FILE, "point-*/metrics.csv")):
+    if any(any(path.glob(pattern)) for pattern in (*_CONTENTS, f"point-*/{METRICS_FILE}")):
         raise InputError(
             f"{path}: already holds a run; choose another folder, or `tpgjax resume` it"
         )
 
 
 def read_summary(folder: Path) -> dict[int, dict[str, Any]]:
-    """Return the entry of each seed that has been tested."""
-    if not (path := folder / "summary.json").exists():
+    """Return the entry of each seed that has been tested, in order."""
+    if not (path := folder / SUMMARY_FILE).exists():
         return {}
     with blame(path):
-        content = json.loads(read_bytes(path, _MOST_MEGABYTES))
-        return {run.seed: dict(run) for run in _Summary.model_validate(content).runs}
+        content = parse_object(read_bytes(path, MOST_RECORDED))
+        check_version(content.get("version"), VERSION)
+        _Summary.model_validate(content)
+        runs = {run["seed"]: run for run in content["runs"]}
+        if len(runs) < len(content["runs"]):
+            raise InputError("a seed appears twice")
+    for run in runs.values():
+        run.setdefault("generations", 0)
+        run["test_mean"] = -np.inf if run["test_mean"] is None else float(run["test_mean"])
+    return dict(sorted(runs.items()))
 
 
 def policy_path(folder: Path, seed: int) -> Path:
@@ -68,7 +86,7 @@ class RunFolder:
 
     def __init__(self, path: Path, config: Config) -> None:
         self.path, self.config = path, config
-        self.metrics = Metrics(path / "metrics.csv")
+        self.metrics = Metrics(path / METRICS_FILE)
         self._runs: dict[int, dict[str, Any]] = {}
         self._unwritten = 0
 
@@ -77,8 +95,13 @@ class RunFolder:
         """Read a folder that is to be resumed, perhaps with more generations."""
         given = read_config(path / CONFIG_FILE)
         with blame(path / CONFIG_FILE):
-            before = Config.of({"environment": None} | given)
-        folder = RunFolder(path, Config.of(given | changes) if changes else before)
+            before = Config.of(given)
+            # These are written last. With defaults in their place, it would be another run.
+            for name in before.algo.env.values():
+                if f"env.{name}" not in given:
+                    raise InputError(f"it lacks env.{name}, so it may have been cut short")
+        with blame(path):
+            folder = RunFolder(path, Config.of(given | changes) if changes else before)
         for name, value in changes.items():
             if value < (planned := getattr(before.algo, name)):
                 raise InputError(f"{path} has {planned} {name}, and cannot be cut to {value}")
@@ -129,19 +152,26 @@ class RunFolder:
         runs = [run for _, run in sorted(self._runs.items())]
         times = {key: sum(run[key] for run in runs) for key in _TIMES}
         summary = {"version": VERSION, "runs": runs, **times}
-        write_text(self.path / "summary.json", to_json(summary, indent=2) + "\n")
+        write_text(self.path / SUMMARY_FILE, to_json(summary, indent=2) + "\n")
         self._unwritten = 0
 
 
-class _Entry(pydantic.BaseModel, extra="allow"):
-    seed: int
-    test_mean: Annotated[float, pydantic.BeforeValidator(lambda v: -np.inf if v is None else v)]
-    generations: int = 0
-    env_steps: int
-    train_seconds: float
-    compile_seconds: float
+_Score = Annotated[float, pydantic.Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)] | None
+_Count = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
+_Seconds = Annotated[float, pydantic.Field(ge=0, le=LARGEST)]
+
+
+class _Entry(pydantic.BaseModel, strict=True):
+    seed: int = pydantic.Field(ge=0, le=LARGEST_SEED)
+    test_mean: _Score
+    test_std: _Score = None
+    test_min: _Score = None
+    test_max: _Score = None
+    generations: _Count = 0
+    env_steps: _Count
+    train_seconds: _Seconds
+    compile_seconds: _Seconds
 
 
 class _Summary(pydantic.BaseModel):
-    version: Literal[1]
-    runs: list[_Entry]
+    runs: List[_Entry]

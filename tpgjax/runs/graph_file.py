@@ -75,24 +75,20 @@ def read_graph(
 def _graph(record: GraphRecord, assembler: Assembler) -> Graph:
     seats = roomy(max(map(len, record.teams)), 8)
     # Both kinds of program run in the same slots, so they get the same room.
-    texts = [text or [] for each in record.learners for text in (each.program, each.action_program)]
-    max_length = roomy(max(map(len, texts)), 32)
+    max_length = roomy(record.longest_program, 32)
 
-    def programs(texts: list[list[str]]) -> Program:
-        return read_programs(
-            assembler, {f"learner {i}": t for i, t in enumerate(texts)}, max_length
-        )
+    def programs(key: str) -> Program:
+        texts = {f"learner {i}": getattr(one, key) or [] for i, one in enumerate(record.learners)}
+        return read_programs(assembler, texts, max_length)
 
     def column(values: Any) -> Array:
         return jax.device_put(np.array(values, np.int32))
 
     learners = Learner(
-        programs([learner.program for learner in record.learners]),
+        programs("program"),
         column([learner.action or 0 for learner in record.learners]),
         column([ATOMIC if learner.team is None else learner.team for learner in record.learners]),
-        programs([learner.action_program or [] for learner in record.learners])
-        if record.head not in ("atomic", "network")
-        else None,
+        None if record.head in ("atomic", "network") else programs("action_program"),
     )
     sizes = column([len(team) for team in record.teams])
     teams = Team(column([team + [0] * (seats - len(team)) for team in record.teams]), sizes, sizes)

@@ -35,11 +35,9 @@ def describe_space(space: Space) -> Any:
 def read_space(record: Any) -> Any:
     if isinstance(record, list):
         return Mixed(tuple(map(read_space, record)))
-    return (
-        Box(tuple(record.low), tuple(record.high))
-        if isinstance(record, BoxRecord)
-        else Discrete(record)
-    )
+    if isinstance(record, BoxRecord):
+        return Box(tuple(record.low), tuple(record.high))
+    return Discrete(record)
 
 
 def describe_head(head: Head) -> dict[str, Any]:
@@ -87,12 +85,9 @@ def _read_network(
     expected = jax.eval_shape(module.init, jax.random.key(0), features)
 
     def read(like: jax.ShapeDtypeStruct, values: Any) -> np.ndarray:
-        array = np.array(values)
-        if (
-            array.shape != like.shape
-            or array.dtype.kind not in "if"
-            or not (abs(array) <= LARGEST).all()
-        ):
+        array = np.array(values, object)  # Any other type would take true for 1.
+        are_numbers = all(type(x) in (int, float) and abs(x) <= LARGEST for x in array.ravel())
+        if array.shape != like.shape or not are_numbers:
             raise ValueError
         return array.astype(like.dtype)
 

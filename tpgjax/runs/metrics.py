@@ -1,13 +1,20 @@
 """`metrics.csv`, which has a row for each seed and generation, however often a run is killed."""
 
 import csv
+import io
+import itertools
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from envs_jax import InputError
-from tpgjax.runs.files import blame, csv_text, write_text
+from tpgjax.runs.files import MOST_RECORDED, blame, csv_text, read_bytes, write_text
+
+_PLACE = ["seed", "generation"]
+_TEXT = "features"  # the one column that holds no numbers
 
 
 class Metrics:
@@ -15,6 +22,7 @@ class Metrics:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._header: list[str] = []
         self._known: dict[tuple[int, int], list[str]] = {}
 
     def add(self, seed: int, generation: int, info: Any) -> None:
@@ -22,25 +30,60 @@ class Metrics:
         if self._known.get((seed, generation)) == row:  # A resumed run repeats its last rows.
             return
         with blame(self._path), self._path.open("a", newline="", encoding="utf-8") as file:
-            header = [["seed", "generation", *info._fields]] * (file.tell() == 0)
-            file.write(csv_text([*header, row]))
+            header = [*_PLACE, *info._fields]
+            if self._header and self._header != header:
+                raise InputError(f"its columns must be {','.join(header)}")
+            file.write(csv_text([row] if file.tell() else [header, row]))
 
     def read(self) -> tuple[list[str], dict[tuple[int, int], list[str]]]:
         """Return the header, and the last whole row of each seed and generation, in order."""
-        if not self._path.exists():
-            return [], {}
+        header: list[str] = []
+        rows = {}
         with blame(self._path):
-            text = self._path.read_text(encoding="utf-8-sig")
-            header, *rows = [row for row in csv.reader(text.split("\n")[:-1]) if row] or [[]]
-            if len(header) == 1 or any(len(row) != len(header) for row in rows):
-                raise InputError("its rows have different lengths")
-            return header, dict(sorted({(int(row[0]), int(row[1])): row for row in rows}.items()))
+            content = read_bytes(self._path, MOST_RECORDED) if self._path.exists() else b""
+            for number, line in enumerate(io.StringIO(content.decode("utf-8-sig"), None), 1):
+                row = [cell.strip() for cell in next(csv.reader([line]))]
+                try:
+                    if header and any(row):
+                        rows[_place_of(row, header)] = row
+                    elif any(row):
+                        header = _checked_header(row)
+                except ValueError as error:
+                    if line.endswith("\n"):  # Otherwise a kill has cut it short.
+                        raise InputError(f"line {number}: {error}") from None
+        return header, dict(sorted(rows.items()))
+
+    def curves(self, names: Sequence[str]) -> dict[str, list[np.ndarray]]:
+        """Return each seed's values, for those of the named columns that there are."""
+        header, rows = self.read()
+        seeds = [list(own) for _, own in itertools.groupby(rows.values(), lambda row: int(row[0]))]
+        columns = {name: header.index(name) for name in names if name in header and rows}
+        return {
+            name: [np.array([float(row[i]) for row in own]) for own in seeds]
+            for name, i in columns.items()
+        }
 
     def tidy(self) -> None:
         """Sort the rows, keep the last of each, and drop one that a kill cut short."""
         if self._path.exists():
-            header, self._known = self.read()
-            write_text(self._path, csv_text(filter(None, [header, *self._known.values()])))
+            self._header, self._known = self.read()
+            write_text(self._path, csv_text(filter(None, [self._header, *self._known.values()])))
+
+
+def _checked_header(row: list[str]) -> list[str]:
+    if row[:2] != _PLACE:
+        raise InputError("the header must start with seed,generation")
+    return row
+
+
+def _place_of(row: list[str], header: list[str]) -> tuple[int, int]:
+    """Check a row, and return its seed and generation."""
+    if len(row) != len(header):
+        raise InputError(f"it has {len(row)} cells, but the header has {len(header)}")
+    for name, cell in zip(header[2:], row[2:], strict=True):
+        if name != _TEXT and 1e39 < abs(float(cell)) < math.inf:
+            raise InputError(f"{cell} is too large for a float32")
+    return int(row[0]), int(row[1])
 
 
 def _cell(value: Any) -> str:

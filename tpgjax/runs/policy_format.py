@@ -1,5 +1,6 @@
 """The layout of a policy file, and its limits."""
 
+import collections
 import json
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -11,13 +12,15 @@ from envs_jax.settings import InputError, check_number, unknown
 from tpgjax.features.groups import MOST_GROUPS
 from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.programs.program import LONGEST_PROGRAM
+from tpgjax.runs.files import List, check_version, parse_object
 
 Format = Literal["tpgjax-policy"]
-Pair = Annotated[list[float], Field(min_length=2, max_length=2)]  # a gain and a bias
+Pair = Annotated[List[float], Field(min_length=2, max_length=2)]  # a gain and a bias
 VERSION = 1
 MOST_MEGABYTES = 64
 MOST_LEARNERS = 2**15
 MOST_TEAMS = 2**15
+MOST_LINES, MOST_LASTING = 2**21, 2**20  # padding included, which takes no room in the file
 
 
 class _Record(pydantic.BaseModel, strict=True, extra="forbid"):
@@ -31,8 +34,8 @@ class _Record(pydantic.BaseModel, strict=True, extra="forbid"):
 
 
 class BoxRecord(_Record):
-    low: list[float]
-    high: list[float]
+    low: List[float]
+    high: List[float]
 
 
 class NetworkRecord(_Record):
@@ -45,29 +48,38 @@ class NetworkRecord(_Record):
 class EnvironmentRecord(_Record):
     name: str
     own: bool = False  # a user's class, though it has a built-in one's name
-    inputs: list[str] = Field(min_length=1, max_length=MOST_INPUTS)
-    actions: int | BoxRecord | list[int | BoxRecord]
+    inputs: List[str] = Field(min_length=1, max_length=MOST_INPUTS)
+    actions: int | BoxRecord | List[int | BoxRecord]
     settings: dict[str, Any] = {}
+
+    @pydantic.model_validator(mode="after")
+    def _check_names(self) -> Self:
+        ((name, count),) = collections.Counter(self.inputs).most_common(1)
+        if count > 1:
+            raise InputError(f"the input {name!r:.100} appears twice")
+        # JSON can hold half of a character, which could not be printed.
+        json.dumps([self.inputs, self.settings], ensure_ascii=False).encode()
+        return self
 
 
 class LearnerRecord(_Record):
     action: int | None = None
     team: int | None = None
-    program: list[str] = Field(max_length=LONGEST_PROGRAM)
-    action_program: list[str] | None = Field(None, max_length=LONGEST_PROGRAM)
+    program: List[str] = Field(max_length=LONGEST_PROGRAM)
+    action_program: List[str] | None = Field(None, max_length=LONGEST_PROGRAM)
 
 
 class ComponentsRecord(_Record):
-    points: list[str] = Field([], max_length=MOST_INPUTS)
-    landmarks: dict[str, list[float]] = Field({}, max_length=MOST_INPUTS)
+    points: List[str] = Field([], max_length=MOST_INPUTS)
+    landmarks: dict[str, List[float]] = {}
     field: BoxRecord | None = None
-    flags: list[str] = Field([], max_length=MOST_INPUTS)
-    scalars: dict[str, list[float]] = Field({}, max_length=MOST_INPUTS)
+    flags: List[str] = Field([], max_length=MOST_INPUTS)
+    scalars: dict[str, List[float]] = {}
 
 
 class GroupRecord(_Record):
     feature: str
-    weights: list[list[float]]  # for each action, one for each tile
+    weights: List[List[float]]  # for each action, one for each tile
 
 
 class MachineRecord(_Record):
@@ -80,7 +92,7 @@ class MachineRecord(_Record):
 
 class BidRecord(_Record):
     scaling: Pair
-    program: list[str] = Field(max_length=LONGEST_PROGRAM)
+    program: List[str] = Field(max_length=LONGEST_PROGRAM)
 
 
 class ProgramsRecord(MachineRecord):
@@ -99,7 +111,7 @@ class FeatureRecord(_FileRecord):
     head: Literal["features"]
     components: ComponentsRecord
     programs: ProgramsRecord | None = None
-    groups: list[GroupRecord] = Field(min_length=1, max_length=MOST_GROUPS)
+    groups: List[GroupRecord] = Field(min_length=1, max_length=MOST_GROUPS)
 
 
 class GraphRecord(_FileRecord, MachineRecord):
@@ -107,10 +119,10 @@ class GraphRecord(_FileRecord, MachineRecord):
 
     head: Literal["atomic", "action-programs", "linear-gp", "network"]
     network: NetworkRecord | None = None
-    teams: list[Annotated[list[int], Field(min_length=1, max_length=LARGEST_TEAM)]] = Field(
+    teams: List[Annotated[List[int], Field(min_length=1, max_length=LARGEST_TEAM)]] = Field(
         min_length=1, max_length=MOST_TEAMS
     )
-    learners: list[LearnerRecord] = Field(min_length=1, max_length=MOST_LEARNERS)
+    learners: List[LearnerRecord] = Field(min_length=1, max_length=MOST_LEARNERS)
 
     @pydantic.model_validator(mode="after")
     def _check_numbers(self) -> Self:
@@ -130,32 +142,25 @@ class GraphRecord(_FileRecord, MachineRecord):
                 check_number(f"learner {i}'s action", learner.action, int, 0, actions - 1)
         return self
 
+    @property
+    def longest_program(self) -> int:
+        return max(max(len(one.program), len(one.action_program or ())) for one in self.learners)
+
+    @pydantic.model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        lines = len(self.learners) * self.longest_program
+        check_number("learners × lines of the longest program", lines, int, 0, MOST_LINES)
+        if self.lasting_registers:
+            size = len(self.teams) * max(map(len, self.teams)) * self.registers
+            check_number("teams × largest team × lasting registers", size, int, 1, MOST_LASTING)
+        return self
+
 
 def parse_record(text: bytes) -> GraphRecord | FeatureRecord:
     """Check what a file holds, or is to hold."""
-    try:
-        content = json.loads(text, object_pairs_hook=_without_repeats)
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"not valid JSON: {error}") from None
-    if not isinstance(content, dict) or content.get("format") not in get_args(Format):
+    content = parse_object(text)
+    if content.get("format") not in get_args(Format):
         raise InputError('not a policy file, which has "format": "tpgjax-policy"')
-    if (version := content.get("version")) != VERSION:
-        raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {VERSION}")
+    check_version(content.get("version"), VERSION)
     has_features = content.get("head") == "features" or {"components", "groups"} <= content.keys()
-    record = FeatureRecord if has_features else GraphRecord
-    try:
-        return record.model_validate(content)
-    except pydantic.ValidationError as errors:
-        first = errors.errors()[0]
-        cause = first.get("ctx", {}).get("error", first["msg"])
-        place = ".".join(map(str, first["loc"]))
-        raise InputError(f"{place}: {cause}" if place else str(cause)) from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in content:
-            raise InputError(f"the key {key!r:.100} appears twice")
-        content[key] = value
-    return content
+    return (FeatureRecord if has_features else GraphRecord).model_validate(content)

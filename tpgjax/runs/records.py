@@ -1,18 +1,15 @@
 """What a folder says of a run or a sweep, finished or not. Reading it imports nothing."""
 
-import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from envs_jax import InputError
-from envs_jax.settings import check_number
-from tpgjax.runs.config import MOST_RUNS, read_config
+from tpgjax.runs.config import read_config, runs_of
 from tpgjax.runs.files import blame
-from tpgjax.runs.folder import CONFIG_FILE, SWEEP_FILE, read_summary
+from tpgjax.runs.folder import CONFIG_FILE, METRICS_FILE, read_summary
 from tpgjax.runs.metrics import Metrics
-from tpgjax.runs.sweep import Sweep
+from tpgjax.runs.sweep import Sweep, find_points
 
 
 class Record(NamedTuple):
@@ -27,8 +24,8 @@ class Record(NamedTuple):
     def read(path: Path) -> "Record":
         settings = read_config(path / CONFIG_FILE)
         with blame(path / CONFIG_FILE):
-            seeds = check_number("runs", settings.get("runs", 1), int, 1, MOST_RUNS)
-        return Record(path, settings, seeds, dict(sorted(read_summary(path).items())))
+            seeds = runs_of(settings)
+        return Record(path, settings, seeds, read_summary(path))
 
     @property
     def scores(self) -> dict[int, float]:
@@ -36,21 +33,10 @@ class Record(NamedTuple):
 
     def curves(self, *names: str) -> dict[str, list[np.ndarray]]:
         """Return each seed's values so far, for those of the named metrics that there are."""
-        header, rows = Metrics(path := self.path / "metrics.csv").read()
-        seeds = [list(own) for _, own in itertools.groupby(rows.values(), lambda row: row[0])]
-        columns = {name: header.index(name) for name in names if name in header and rows}
-        with blame(path):
-            return {
-                name: [np.array([float(row[i]) for row in own]) for own in seeds]
-                for name, i in columns.items()
-            }
+        return Metrics(self.path / METRICS_FILE).curves(names)
 
 
 def read_records(path: Path) -> tuple[list[Record], Sweep | None]:
     """Return the record of each point, and the sweep. A plain run is its own only point."""
-    if (path / SWEEP_FILE).exists():
-        sweep, _ = Sweep.read(path / SWEEP_FILE)
-        return [*map(Record.read, sweep.paths(path))], sweep
-    if not (path / CONFIG_FILE).exists():
-        raise InputError(f"{path} holds no run: it has no {CONFIG_FILE} or {SWEEP_FILE}")
-    return [Record.read(path)], None
+    paths, sweep, _ = find_points(path)
+    return [*map(Record.read, paths)], sweep

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from envs_jax import InputError
-from envs_jax.settings import check_number
-from tpgjax.runs.config import MOST_RUNS, VERSION, Config, flatten, read_config
-from tpgjax.runs.files import blame, csv_text, write_text
-from tpgjax.runs.folder import SWEEP_FILE, RunFolder
+from envs_jax.settings import check_number, hashable
+from tpgjax.runs.config import MOST_RUNS, VERSION, Config, flatten, read_config, runs_of
+from tpgjax.runs.files import blame, check_version, csv_text, write_text
+from tpgjax.runs.folder import CONFIG_FILE, METRICS_FILE, SWEEP_FILE, RunFolder
 
-MOST_POINTS = 10**4
+MOST_POINTS, MOST_KEYS = 10**4, 100
 _RESULTS = "seed", "test_mean", "env_steps", "train_seconds"
 
 
@@ -28,9 +28,11 @@ class Sweep(NamedTuple):
         """Return a file's grid, and its other settings."""
         given = read_config(path)
         with blame(path):
+            check_version(given.get("version", VERSION), VERSION)
             if not isinstance(grid := given.pop("grid", None), dict) or not grid:
                 raise InputError("a sweep needs a table [grid], with lines like roots = [100, 200]")
             grid = flatten(grid)
+            check_number("the number of settings in the grid", len(grid), int, 1, MOST_KEYS)
             for key, values in grid.items():
                 if key in ("seed", "runs", "base", "version"):
                     raise InputError(f"{key} cannot be in the grid; `runs` counts the seeds")
@@ -38,11 +40,11 @@ class Sweep(NamedTuple):
                     raise InputError(f"{key!s:.100} is both in the grid and outside it")
                 if not isinstance(values, list) or not values:
                     raise InputError(f"in the grid, {key!s:.100} needs a list of values")
+                if len(set(hashable(values))) < len(values):
+                    raise InputError(f"in the grid, {key!s:.100} has a value twice")
             points = math.prod(map(len, grid.values()))
             check_number("the number of points in the grid", points, int, 1, MOST_POINTS)
-            for key, values in grid.items():
-                if any(values.count(value) > 1 for value in values):
-                    raise InputError(f"in the grid, {key!s:.100} has a value twice")
+            check_number("points × runs", points * runs_of(given), int, 1, MOST_RUNS)
         return Sweep(grid), given
 
     @property
@@ -52,12 +54,7 @@ class Sweep(NamedTuple):
 
     def configs(self, given: dict[str, Any]) -> list[Config]:
         """Check every point, before any is trained."""
-        if "environment" not in given | self.grid:
-            raise InputError('a sweep must name its environment, as in environment = "cartpole"')
-        configs = [Config.of(given | point) for point in self.points]
-        runs = len(configs) * len(configs[0].seeds)
-        check_number("points × runs", runs, int, 1, MOST_RUNS)
-        return configs
+        return [Config.of(given | point) for point in self.points]
 
     def paths(self, folder: Path) -> list[Path]:
         return [folder / f"point-{i}" for i in range(len(self.points))]
@@ -77,6 +74,19 @@ class Sweep(NamedTuple):
                     [i, *map(setting_text, settings.values()), *map(run.get, _RESULTS), policy]
                 )
         write_text(folder / "results.csv", csv_text(rows))
+
+
+def find_points(folder: Path) -> tuple[list[Path], Sweep | None, dict[str, Any]]:
+    """Return a folder's points, its sweep and the sweep's settings. A run is its own only point."""
+    if not (file := folder / SWEEP_FILE).exists():
+        if not (folder / CONFIG_FILE).exists():
+            raise InputError(f"{folder} holds no run: it has no {CONFIG_FILE} or {SWEEP_FILE}")
+        return [folder], None, {}
+    sweep, given = Sweep.read(file)
+    paths = sweep.paths(folder)
+    if (folder / f"point-{len(paths)}" / METRICS_FILE).exists():
+        raise InputError(f"{file}: its grid has fewer points than the folder")
+    return paths, sweep, given
 
 
 def setting_text(value: Any) -> str:

@@ -1,8 +1,7 @@
 """Training from Python."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,16 +72,7 @@ def train_many(
         results = dict(Trainer(report).train(runs))
     else:
         path = Path(checkpoints)
-        with claimed(path), saving_trainer(report, path, checkpoint_seconds) as trainer:
-            trainer.saves_finished = True
-            results = dict(trainer.train(runs))
+        with claimed(path), held_signals() as signals:
+            saved = Checkpoints(path, checkpoint_seconds)
+            results = dict(Trainer(report, saved, signals, saves_finished=True).train(runs))
     return [results[run.index] for run in runs]
-
-
-@contextlib.contextmanager
-def saving_trainer(
-    report: Callable[[int, int, Any], object], folder: Path, seconds: float | None
-) -> Iterator[Trainer]:
-    """Provide a trainer that resumes from a folder, and saves there before a signal stops it."""
-    with held_signals() as signals:
-        yield Trainer(report, Checkpoints(folder, seconds), signals)
