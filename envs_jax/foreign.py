@@ -38,6 +38,10 @@ def _options(space: Any) -> list[range]:
     return [range(start, start + size) for start, size in zip(starts, sizes, strict=True)]
 
 
+def _box(space: Any) -> Box:
+    return Box(tuple(map(float, space.low.flat)), tuple(map(float, space.high.flat)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Spaces:
     """What a foreign environment observes and does. A choice is observed as one flag an option."""
@@ -64,13 +68,7 @@ class Spaces:
 
     @functools.cached_property
     def observation_space(self) -> Box:
-        low: list[float] = []
-        high: list[float] = []
-        for _, leaf in _leaves(self.observations, "observation"):
-            is_box, flags = isinstance(leaf, spaces.Box), spaces.flatdim(leaf)
-            low += leaf.low.ravel().tolist() if is_box else [0] * flags
-            high += leaf.high.ravel().tolist() if is_box else [1] * flags
-        return Box(tuple(map(float, low)), tuple(map(float, high)))
+        return _box(spaces.flatten_space(self.observations))
 
     @functools.cached_property
     def action_space(self) -> Space:
@@ -79,7 +77,7 @@ class Spaces:
             if not isinstance(leaf, spaces.Box):
                 parts += [Discrete(len(options)) for options in _options(leaf)]
             elif leaf.low.dtype.kind == "f" and leaf.is_bounded():
-                parts.append(Box(*(tuple(map(float, x.flat)) for x in (leaf.low, leaf.high))))
+                parts.append(_box(leaf))
             else:
                 raise InputError(f"a Box of actions needs finite, real bounds, unlike {leaf}")
         return parts[0] if len(parts) == 1 else Mixed(tuple(parts))

@@ -28,8 +28,7 @@ class Experiment(NamedTuple):
 
     @property
     def unfinished(self) -> list[tuple[RunFolder, int]]:
-        finished = [point.finished for point in self.points]
-        pairs = zip(self.points, finished, strict=True)
+        pairs = [(point, point.finished) for point in self.points]
         return [(p, seed) for p, done in pairs for seed in p.config.seeds if seed not in done]
 
     def train(

@@ -22,6 +22,7 @@ from tpgjax.runs.files import blame, read_bytes, write_text
 from tpgjax.runs.graph_file import describe_graph, read_graph
 from tpgjax.runs.head_file import describe_space, read_space
 from tpgjax.runs.policy_format import (
+    FORMAT,
     MOST_MEGABYTES,
     VERSION,
     EnvironmentRecord,
@@ -38,7 +39,7 @@ def save_policy(policy: Policy | FeaturePolicy, path: str | os.PathLike[str]) ->
     env = policy.env
     is_own = envs_jax.ENVIRONMENTS.get(env.name, type(env)) is not type(env)
     content = {
-        "format": "tpgjax-policy",
+        "format": FORMAT,
         "version": VERSION,
         "environment": {
             "name": env.name,

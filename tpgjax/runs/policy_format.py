@@ -2,7 +2,7 @@
 
 import collections
 import json
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
@@ -14,9 +14,8 @@ from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.programs.program import LONGEST_PROGRAM
 from tpgjax.runs.files import List, check_version, parse_object
 
-Format = Literal["tpgjax-policy"]
 Pair = Annotated[List[float], Field(min_length=2, max_length=2)]  # a gain and a bias
-VERSION = 1
+FORMAT, VERSION = "tpgjax-policy", 1
 MOST_MEGABYTES = 64
 MOST_LEARNERS = 2**15
 MOST_TEAMS = 2**15
@@ -100,7 +99,7 @@ class ProgramsRecord(MachineRecord):
 
 
 class _FileRecord(_Record):
-    format: Format
+    format: str
     version: int
     environment: EnvironmentRecord
 
@@ -159,8 +158,8 @@ class GraphRecord(_FileRecord, MachineRecord):
 def parse_record(text: bytes) -> GraphRecord | FeatureRecord:
     """Check what a file holds, or is to hold."""
     content = parse_object(text)
-    if content.get("format") not in get_args(Format):
-        raise InputError('not a policy file, which has "format": "tpgjax-policy"')
+    if content.get("format") != FORMAT:
+        raise InputError(f'not a policy file, which has "format": "{FORMAT}"')
     check_version(content.get("version"), VERSION)
     has_features = content.get("head") == "features" or {"components", "groups"} <= content.keys()
     return (FeatureRecord if has_features else GraphRecord).model_validate(content)

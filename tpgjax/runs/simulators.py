@@ -56,11 +56,10 @@ class Simulator:
                 dealt, time[ended] = dealt + int(ended.sum()), 0
                 if game.min() == games:
                     break
-                who[:], numbers[2:] = (
-                    np.where(game < games, individuals[game % games // episodes], -1),
-                    seeds[game % episodes].T,
-                )
-                obs, _ = vector.reset(seed=numbers[2].tolist(), options=_only(ended))
+                who[:] = np.where(game < games, individuals[game % games // episodes], -1)
+                numbers[2:] = seeds[game % episodes].T
+                only = None if ended.all() else {"reset_mask": ended}
+                obs, _ = vector.reset(seed=numbers[2].tolist(), options=only)
                 inputs = env.inputs_of(obs)
             actions, self.carry = _act(actor, self.carry, inputs, numbers)
             obs, reward, terminated, truncated, _ = vector.step(
@@ -72,10 +71,6 @@ class Simulator:
             steps, ended = steps + int((game < games).sum()), terminated | truncated | ~finite
             time += 1
         return np.float32(returns[:-1]).reshape(-1, episodes), steps
-
-
-def _only(copies: np.ndarray) -> dict[str, Any] | None:
-    return None if copies.all() else {"reset_mask": copies}
 
 
 @contextlib.contextmanager
