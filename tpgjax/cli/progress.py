@@ -1,67 +1,60 @@
 """Progress on standard error: a live bar in a terminal, and occasional lines in a log."""
 
 import time
-from typing import Any, Self
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from tpgjax.report.text import score
+from tpgjax.runs.devices import describe_device
+from tpgjax.runs.experiment import Experiment
+from tpgjax.runs.folder import RunFolder
+from tpgjax.runs.hosts import is_first_host
 
 _SECONDS_BETWEEN_LINES = 10
 
 
-class Display:
-    """Counts the generations of all runs, and leaves a line for each run."""
+def train_with_progress(experiment: Experiment, checkpoint_seconds: float | None) -> None:
+    """Train what is left, count the generations of all runs, and leave a line for each run."""
+    algo, work, sweep = experiment.points[0].config.algo, experiment.unfinished, experiment.sweep
+    console = Console(
+        stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=not is_first_host()
+    )
+    what = f"{len(work)} runs of a sweep" if sweep else f"{algo.name} on {algo.env.name}"
+    console.print(f"Training {what} ({describe_device()})" if work else "Nothing is left to train.")
+    text = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
+    columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), text
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
+    task = bar.add_task("compiling", total=sum(point.config.steps for point, _ in work))
+    last_line, features = time.monotonic(), {}
 
-    def __init__(self, title: str, generations: int, quiet: bool) -> None:
-        self._console = Console(
-            stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=quiet
-        )
-        self._console.print(title)
-        status = TextColumn(
-            "{task.description}", markup=False, table_column=Column(overflow="fold")
-        )
-        self._bar = Progress(
-            BarColumn(20),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            status,
-            console=self._console,
-            transient=True,
-            disable=not self._console.is_interactive,
-        )
-        self._task = self._bar.add_task("compiling", total=generations)
-        self._last_line = time.monotonic()
-        self._features: dict[str, str] = {}
+    def say(line: str) -> None:
+        nonlocal last_line
+        console.print(line)
+        last_line = time.monotonic()
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
+    def name(point: RunFolder, seed: int) -> str:
+        return f"{point.path.name}, seed {seed}" if sweep else f"seed {seed}"
 
-    def __exit__(self, *error: object) -> None:
-        self._bar.stop()
+    def on_generation(point: RunFolder, seed: int, generation: int, info: Any) -> None:
+        status = f"{name(point, seed)}, generation {generation}: "
+        status += f"best {score(info.best)}, median {score(info.median)}"
+        if found := getattr(info, "features", ""):
+            features[point, seed], status = found, f"{status}; {found}"
+        bar.update(task, advance=1, description=status)
+        if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            say(status)
 
-    def update(self, name: str, generation: int, info: Any) -> None:
-        status = (
-            f"{name}, generation {generation}: best {score(info.best)}, median {score(info.median)}"
-        )
-        if features := getattr(info, "features", ""):
-            self._features[name], status = features, f"{status}; {features}"
-        self._bar.update(self._task, advance=1, description=status)
-        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._line(status)
-
-    def finish(self, name: str, run: dict[str, Any]) -> None:
-        self._line(
-            f"{name}: test mean {score(run['test_mean'])}; "
+    def on_run(point: RunFolder, run: dict[str, Any]) -> None:
+        say(
+            f"{name(point, run['seed'])}: test mean {score(run['test_mean'])}; "
             f"{run['env_steps'] / 1e6:.1f} M steps in {run['train_seconds']:.2f} s, "
             f"compiled in {run['compile_seconds']:.1f} s"
         )
-        if name in self._features:
-            self._line(f"  last champion: {self._features.pop(name)}")
+        if found := features.pop((point, run["seed"]), ""):
+            say(f"  last champion: {found}")
 
-    def _line(self, text: str) -> None:
-        self._console.print(text)
-        self._last_line = time.monotonic()
+    with bar:
+        experiment.train(on_generation, on_run, checkpoint_seconds)

@@ -10,7 +10,7 @@ from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.sarsa import SarsaAlgorithm
-from tpgjax.cli.training import PORT, Hosts, Port, Process, Schedule, Seconds, Venue
+from tpgjax.cli.training import Plan, trains
 from tpgjax.runs.config import Config, read_config
 from tpgjax.runs.experiment import started
 
@@ -38,6 +38,7 @@ def _assignment(text: str) -> tuple[str, Any]:
     return key, {"true": True, "false": False}.get(value.lower(), value)
 
 
+@trains
 def command(
     env: Annotated[
         str, Argument(help="One of `tpgjax list`, gymnax:ID, gymnasium:ID or module:Class.")
@@ -53,15 +54,8 @@ def command(
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
     base: Annotated[Path | None, Option(help="A policy whose bids to learn from.")] = None,
-    out: Annotated[
-        Path | None, Option(help="The run folder; by default a new one in runs/.")
-    ] = None,
-    schedule: Schedule = "auto",
-    checkpoint_seconds: Seconds = None,
-    hosts: Hosts = None,
-    port: Port = PORT,
-    process: Process = None,
-) -> None:
+    out: Annotated[Path | None, Option(help="The folder; by default a new one in runs/.")] = None,
+) -> Plan:
     """Evolve a policy, test it, and save it."""
     flags = {
         "algorithm": algorithm,
@@ -77,6 +71,4 @@ def command(
     given |= {key: value for key, value in flags.items() if value is not None}
     if given["environment"] != env:
         raise InputError(f"the settings are for {given['environment']!r:.100}, not {env!r}")
-    venue = Venue(schedule, checkpoint_seconds, hosts, port, process)
-    with venue.enter(), started([Config.of(given)], None, out) as experiment:
-        venue.run(experiment)
+    return started([Config.of(given)], None, out)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from tpgjax.report.text import score, table
+from tpgjax.report.text import score
 from tpgjax.runs.sweep import Sweep, setting_text
 
 
@@ -36,8 +36,3 @@ def ranked_rows(sweep: Sweep, scores: Sequence[Sequence[float]]) -> list[list[st
             [str(rank), str(i), *settings, str(len(scores[i])), score(np.mean(scores[i])), span]
         )
     return rows
-
-
-def ranking(sweep: Sweep, scores: Sequence[Sequence[float]]) -> str:
-    """Return `ranked_rows` as a Markdown table."""
-    return table(ranked_rows(sweep, scores))
