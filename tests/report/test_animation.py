@@ -14,9 +14,9 @@ from PIL import Image, ImageColor, ImageSequence
 import envs_jax
 import tpgjax
 from envs_jax.shapes import OURS, THEIRS, Disc, Line, Polygon, rectangle
-from tests.helpers import CLASSES, Guess, guess_policy, load_content, policy_content
+from tests.helpers import Guess, guess_policy, load_content, policy_content
 from tpgjax.report import painting
-from tpgjax.report.animation import MOST_FRAMES, animation, can_draw, check_drawable
+from tpgjax.report.animation import MOST_FRAMES, animation
 from tpgjax.runs.scoring import key_of_test
 
 KEY = jax.random.key(0)
@@ -104,30 +104,22 @@ def test_an_own_drawing_shows_the_end_and_the_discounted_return(tmp_path, captio
     assert place(pictures[0], "red")[0] < 0.5 < 0.8 < place(pictures[-1], "red")[0]
 
 
-def test_what_cannot_be_drawn_is_refused_by_name(tmp_path):
-    class Blind(envs_jax.CartPole):
-        input_names = ("position", "angle")
-
-        def reset(self, key):
-            return None, np.zeros(2)
-
-    class Renamed(Blind):
-        input_names = ("position", "tilt")
-
-    assert [can_draw(env) for env in (Blind(), Renamed(), CLASSES)] == [True, False, False]
-    with pytest.raises(tpgjax.InputError, match="cannot draw cartpole: .* reads 'angle'"):
-        check_drawable(Renamed())
-    with pytest.raises(tpgjax.InputError, match="cannot draw guess: it has no draw method"):
-        animation(guess_policy(tmp_path, Guess()), Guess(), KEY)
-
-    class Wrong(Blind):
+def test_what_cannot_be_drawn_is_refused_by_name(tmp_path, monkeypatch):
+    class Wrong(Guess):
         def draw(self, obs):
-            return scene
+            return obs["angle"] if scene == "angle" else scene
 
+    policy, scene = guess_policy(tmp_path, Guess()), "angle"
+    with pytest.raises(tpgjax.InputError, match="cannot draw guess: it has no draw method"):
+        animation(policy, Guess(), KEY)
+    episode = np.zeros((2, 2)), np.zeros(1)
+    monkeypatch.setattr("tpgjax.report.animation.one_episode", lambda *given: episode)
+    with pytest.raises(tpgjax.InputError, match="cannot draw guess: .* reads 'angle'"):
+        animation(policy, Wrong(), KEY)
     shapes = Disc((0, math.nan), 1), Disc((0, 0), 1, "bleu"), Line([0, 1], 1), Polygon([(0, 0)]), 3
     for scene in None, [], *([shape] for shape in shapes):  # noqa: B007
-        with pytest.raises(tpgjax.InputError, match="cannot draw cartpole: .*shape"):
-            check_drawable(Wrong())
+        with pytest.raises(tpgjax.InputError, match="cannot draw guess: .*shape"):
+            animation(policy, Wrong(), KEY)
 
 
 class Slider(gymnasium.Env):
@@ -166,12 +158,13 @@ def test_gymnasium_draws_itself(tmp_path, captions):
     env = envs_jax.make("gymnasium:Slider")
     content = policy_content([[0]], [{"action": 0, "program": []}])
     content["environment"] = {"name": env.name, "inputs": list(env.input_names), "actions": 2}
-    pictures = frames(animation(load_content(tmp_path, content, env=env), env, KEY))
+    pictures = frames(animation(policy := load_content(tmp_path, content, env=env), env, KEY))
     assert [int(caption.split()[1]) for caption in captions] == [*range(0, 451, 4), 451]
     assert captions[-1].endswith("902")
     assert pictures[0].width == painting.WIDTH
     assert place(pictures[0], "red")[0] < 0.1 < 0.7 < place(pictures[-1], "red")[0]
     with pytest.raises(tpgjax.InputError, match="gymnasium:Slider: pygame is not installed"):
-        check_drawable(env.replace(pygame=False))
+        animation(policy, env.replace(pygame=False), KEY)
+    unseen = envs_jax.make("gymnasium:Unseen")
     with pytest.raises(tpgjax.InputError, match="gymnasium:Unseen: it has no render mode"):
-        check_drawable(envs_jax.make("gymnasium:Unseen"))
+        animation(policy._replace(env=unseen), unseen, KEY)

@@ -1,9 +1,7 @@
 """One episode of a policy as a small GIF."""
 
-import contextlib
 import itertools
 import math
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import jax
@@ -13,6 +11,7 @@ from jax import Array
 from envs_jax import Environment, InputError
 from tpgjax.chance import words
 from tpgjax.heads.policy import AnyPolicy
+from tpgjax.report import painting
 from tpgjax.rollout.evaluate import checked_episodes, one_episode
 
 MOST_FRAMES = 200
@@ -27,52 +26,15 @@ def animation(policy: AnyPolicy, env: Environment, key: Array) -> bytes:
     It lasts at most about 10 seconds, so a long episode skips steps. In Gymnasium, a policy's own
     chance differs from that in `evaluate`.
     """
-    from tpgjax.report.painting import gif
-
     checked_episodes(policy, env, key, 1)
-    check_drawable(env)
-    with _blaming(env):
+    try:
         pictures, rewards = (_filmed if env.on_host else _drawn)(policy, env, key)
-    returns = np.cumsum([0, *(rewards * env.discount ** np.arange(len(rewards)))])
-    captions = [f"step {step}    return {round(returns[step], 2) + 0:g}" for step in pictures]
-    return gif([*pictures.values()], captions, min(_SECONDS / len(pictures), _SLOWEST_FRAME))
-
-
-def can_draw(env: Environment) -> bool:
-    """Tell whether `animation` can show this environment."""
-    try:
-        check_drawable(env)
-    except InputError:
-        return False
-    return True
-
-
-def check_drawable(env: Any) -> None:
-    """Refuse an environment whose first moment cannot be shown."""
-    from tpgjax.report.painting import shrunk
-
-    with _blaming(env):
-        if env.on_host:
-            with env.filmed() as simulator:
-                simulator.reset(seed=0)
-                shrunk(simulator.render())
-        elif type(env).draw is Environment.draw:
-            env.draw({})  # It refuses, and nothing need be compiled for that.
-        else:
-            _scene(env, _first_observation(env))
-
-
-@jax.jit
-def _first_observation(env: Environment) -> Array:
-    return env.reset(jax.random.key(0))[1]
-
-
-@contextlib.contextmanager
-def _blaming(env: Environment) -> Iterator[None]:
-    try:
-        yield
     except InputError as error:
         raise InputError(f"cannot draw {env.name}: {error}") from None
+    returns = np.cumsum([0, *(rewards * env.discount ** np.arange(len(rewards)))])
+    captions = [f"step {step}    return {round(returns[step], 2) + 0:g}" for step in pictures]
+    seconds = min(_SECONDS / len(pictures), _SLOWEST_FRAME)
+    return painting.gif([*pictures.values()], captions, seconds)
 
 
 class _Inputs(dict[str, float]):
@@ -80,19 +42,17 @@ class _Inputs(dict[str, float]):
         raise InputError(f"its draw method reads {name!r:.100}, which is not one of its inputs")
 
 
-def _scene(env: Environment, obs: Any) -> list[Any]:
-    from tpgjax.report.painting import outline
-
+def _scene(env: Environment, obs: Any) -> list[painting.Outline]:
     inputs = _Inputs(zip(env.input_names, np.asarray(obs, float).tolist(), strict=True))
     scene = env.draw(inputs)
     if not isinstance(scene, list) or not scene:
         raise InputError(f"draw must return a list of envs_jax.shapes, not {scene!r:.100}")
-    return [outline(shape) for shape in scene]
+    return [painting.outline(shape) for shape in scene]
 
 
 def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Film:
-    from tpgjax.report.painting import paint
-
+    if type(env).draw is Environment.draw:
+        env.draw({})  # It refuses, and nothing need be compiled for that.
     observations, rewards = one_episode(policy, env, key)
     env = jax.device_get(env)  # Arithmetic on JAX's scalars would be slow.
     # Only an episode's last observation can fail to be finite.
@@ -100,23 +60,21 @@ def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Film:
     if last < 0:
         raise InputError("its first observation is not finite")
     steps = [*range(0, last, math.ceil(last / (MOST_FRAMES - 1)) or 1), last]
-    pictures = paint([_scene(env, observations[step]) for step in steps])
+    pictures = painting.paint([_scene(env, observations[step]) for step in steps])
     return dict(zip(steps, pictures, strict=True)), rewards
 
 
 def _filmed(policy: AnyPolicy, env: Any, key: Array) -> _Film:
-    from tpgjax.report.painting import shrunk
-
     seed, salt = np.asarray(words(key, 1, 2))[0].tolist()
     agent, rewards, stride = policy.agent(salt), [], 1
     with env.filmed() as simulator:
         obs, _ = simulator.reset(seed=seed)
-        pictures = {0: shrunk(simulator.render())}
+        pictures = {0: painting.shrunk(simulator.render())}
         for step in itertools.count(1):
             obs, reward, terminated, truncated, _ = simulator.step(agent(obs))
             rewards.append(reward)
             if terminated or truncated or step % stride == 0:
-                pictures[step] = shrunk(simulator.render())
+                pictures[step] = painting.shrunk(simulator.render())
             if terminated or truncated:
                 break
             if len(pictures) == MOST_FRAMES:  # The episode's length is not known beforehand.

@@ -1,4 +1,4 @@
-"""Shapes into pixels, and pictures into a GIF. Importing this loads Pillow."""
+"""Shapes into pixels, and pictures into a GIF."""
 
 import io
 from collections.abc import Iterator, Sequence
