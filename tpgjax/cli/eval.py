@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from envs_jax import InputError
-from tpgjax.cli.policies import Env, Instructions, PolicyFile, load
+from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
 from tpgjax.report.animation import animation
 from tpgjax.report.text import score
 from tpgjax.rollout.evaluate import checked_episodes
-from tpgjax.runs.files import blame, write_bytes
+from tpgjax.runs.files import write_bytes
 from tpgjax.runs.folder import to_json
 from tpgjax.runs.scoring import TEST_EPISODES, key_of_test, score_on_test
 
@@ -29,9 +29,7 @@ def command(
     if gif is not None:
         if gif.suffix.lower() != ".gif":
             raise InputError(f"{gif}: an animation's name must end in .gif")
-        with blame(gif):
-            if gif.exists() and gif.samefile(policy):
-                raise InputError("it is the policy itself; give --gif another name")
+        refuse_same(policy, gif, "--gif")
         checked_episodes(loaded, loaded.env, key := key_of_test(seed), episodes)
         write_bytes(gif, animation(loaded, loaded.env, key))
     scores = score_on_test(loaded, seed, episodes)

@@ -9,13 +9,13 @@ from typer import Option
 
 from envs_jax import InputError
 from tpgjax.chance import seed_key
-from tpgjax.cli.policies import Env, Instructions, PolicyFile, load
+from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
 from tpgjax.heads.policy import Policy
 from tpgjax.report.c_export import c_paths, export_c
 from tpgjax.report.dot import to_dot
 from tpgjax.report.text import count, score
 from tpgjax.runs import usage
-from tpgjax.runs.files import blame, write_text
+from tpgjax.runs.files import write_text
 from tpgjax.runs.policy_file import save_policy
 from tpgjax.runs.scoring import TEST_EPISODES, score_on_test
 
@@ -37,9 +37,7 @@ def command(
     loaded = load(policy, env, instructions)
     targets = c_paths(out) if format == "c" else (out,)
     for target in targets:
-        with blame(target):
-            if target.exists() and target.samefile(policy):
-                raise InputError("it is the policy itself; give --out another name")
+        refuse_same(policy, target, "--out")
     if prefix is not None and format != "c":
         raise InputError("--prefix is for --format c")
     if prune:

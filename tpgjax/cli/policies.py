@@ -10,6 +10,7 @@ from envs_jax.imports import imported
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.policy import Policy
 from tpgjax.programs.instructions import Instruction
+from tpgjax.runs.files import blame
 from tpgjax.runs.policy_file import load_policy
 
 PolicyFile = Annotated[Path, Argument(help="A policy file.")]
@@ -23,3 +24,10 @@ def load(path: Path, env: str | None, instructions: str | None) -> Policy | Feat
     if not all(isinstance(each, Instruction) for each in own):
         raise InputError(f"{instructions} is not an Instruction or a tuple of them")
     return load_policy(path, env, own)
+
+
+def refuse_same(policy: Path, target: Path, option: str) -> None:
+    """Keep a command from writing over the policy that it reads."""
+    with blame(target):
+        if target.exists() and target.samefile(policy):
+            raise InputError(f"it is the policy itself; give {option} another name")

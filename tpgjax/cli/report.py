@@ -8,8 +8,6 @@ from typer import Argument, Option
 
 from envs_jax import InputError
 from tpgjax.cli.policies import Env, Instructions, load
-from tpgjax.features.policy import FeaturePolicy
-from tpgjax.heads.policy import Policy
 from tpgjax.runs.files import write_text
 
 
@@ -22,20 +20,12 @@ def command(
     """Write one HTML page with the learning curves, the test scores and the champion."""
     from tpgjax.report.page import page  # The other commands need not wait for matplotlib.
 
-    def champion(path: Path, notes: list[str]) -> Policy | FeaturePolicy | None:
-        try:
-            return load(path, env, instructions)
-        except InputError as error:
-            if env or instructions:
-                raise
-            notes.append(f"The champion is left out. {str(error).replace(f'{folder}/', '', 1)}")
-            return None
-
     out = out or folder / "report.html"
     # No file that a report reads has such a name, so none can be overwritten.
     if out.resolve().suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: a report's name must end in .html")
-    html, notes = page(folder, champion)
+    strict = bool(env or instructions)  # Parts that were named must fit.
+    html, notes = page(folder, lambda path: load(path, env, instructions), strict)
     write_text(out, html)
     for note in notes:
         print(note, file=sys.stderr)

@@ -41,7 +41,7 @@ typedef struct {{
 // Begin an episode.
 void {prefix}_reset({prefix}_state *state);
 
-// Decide on the inputs x. {chance}
+// Decide on the inputs. {chance}
 {prefix}_action {prefix}_act({parameters});
 
 #ifdef __cplusplus
@@ -115,7 +115,7 @@ def _texts(policy: Policy | FeaturePolicy, prefix: str, header: str) -> tuple[st
         decision = feature_decision(unit, policy)
     fields, fill = action_struct(unit, env, decision.parts)
     body = [*decision.lines, f"{prefix}_action action;", *fill, "return action;"]
-    parameters = [f"{prefix}_state *state", f"const float x[{prefix}_inputs]", "uint32_t word"]
+    parameters = [f"{prefix}_state *state", f"const float inputs[{prefix}_inputs]", "uint32_t word"]
     act = function(f"{prefix}_action {prefix}_act", parameters, body)
     shared = {"prefix": prefix, "environment": quoted(env.name)}
     is_random = "word" in words_in(*body)

@@ -2,36 +2,30 @@
 
 import string
 
-import jax
 import numpy as np
 
 from envs_jax import InputError
-from tpgjax.features import programs as measured
 from tpgjax.features.encoding import Axis, LoweredSet
 from tpgjax.features.notation import notation
 from tpgjax.features.policy import FeaturePolicy
+from tpgjax.features.programs import Gauges
 from tpgjax.features.vocabulary import Vocabulary
 from tpgjax.report.c_action import Decision
 from tpgjax.report.c_programs import Programs
 from tpgjax.report.c_unit import Unit, identifiers, linear, number, quoted
-from tpgjax.report.formulas import unpacked
-
-# Compiled, as in play: an axis's bias could otherwise round differently.
-_lower = jax.jit(LoweredSet.of)
+from tpgjax.report.lowered import lowered, unpacked
 
 
 def feature_decision(unit: Unit, policy: FeaturePolicy) -> Decision:
     """Write a feature agent."""
-    _, features, weights, pool = policy.trimmed()
-    lowered = jax.device_get(_lower(features, np.int32(0)))
-    table = unit.table("weights", np.asarray(weights)[: sum(features.group_sizes())])
-    actions = weights.shape[1]
-    lines, bids = _bids(unit, pool) if pool else ([], [])
-    inputs = [*(f"x[{place}]" for place in unit.inputs), *bids]
-    lines += [*_measurements(unit, lowered, inputs), f"float values[{actions}] = {{0}};"]
+    actor, features, actions = lowered(policy), policy.features, policy.weights.shape[1]
+    table = unit.table("weights", np.asarray(policy.weights)[: sum(features.group_sizes())])
+    lines, bids = _bids(unit, actor.gauges) if actor.gauges else ([], [])
+    tiling, inputs = actor.lowered, [*(f"inputs[{place}]" for place in unit.inputs), *bids]
+    lines += [*_measurements(unit, tiling, inputs), f"float values[{actions}] = {{0}};"]
     for group, text in enumerate(notation(features)):
-        axes = list(map(Axis._make, zip(*(each[group] for each in lowered.axes), strict=True)))
-        places = [str(lowered.first[group]), *map(_place, axes[: lowered.depths[group]])]
+        axes = list(map(Axis._make, zip(*(each[group] for each in tiling.axes), strict=True)))
+        places = [str(tiling.first[group]), *map(_place, axes[: tiling.depths[group]])]
         row = (" + " if len(places) == 2 else "\n    + ").join(places)
         lines += [f"// {quoted(text)}", f"accumulate(values, {actions}, {table}[{row}]);"]
     return Decision(lines, [[f"any_largest(values, {actions}, word)"]])
@@ -42,24 +36,20 @@ def _place(axis: Axis) -> str:
     return f"{axis.stride} * " * int(axis.stride > 1) + f"tile(m{axis.measurement}, {numbers})"
 
 
-def _bids(unit: Unit, pool: measured.Programs) -> tuple[list[str], list[str]]:
+def _bids(unit: Unit, gauges: Gauges) -> tuple[list[str], list[str]]:
     """Define the programs. Returns the lines that must come first, and each one's scaled bid."""
-    programs, lowered = (
-        Programs(unit, pool.machine),
-        unpacked(pool.lowered().tape, len(pool.scaling)),
-    )
-    names = [programs.define(f"bid_{i}", *each) for i, each in enumerate(lowered)]
-    return programs.prologue, [
-        f"({linear([(gain, programs.call(name, within=False))], bias)})"
-        for name, (gain, bias) in zip(names, np.asarray(pool.scaling), strict=True)
-    ]
+    programs, bids = Programs(unit, gauges.tape.machine), []
+    for i, program in enumerate(unpacked(gauges.tape, len(gauges.scaling))):
+        (gain, bias), name = gauges.scaling[i], programs.define(f"bid_{i}", *program)
+        bids.append(f"({linear([(gain, programs.call(name))], bias)})")
+    return programs.prologue, bids
 
 
-def _measurements(unit: Unit, lowered: LoweredSet, inputs: list[str]) -> list[str]:
+def _measurements(unit: Unit, tiling: LoweredSet, inputs: list[str]) -> list[str]:
     """Declare m0, m1...: each measurement once, for all its tilings."""
-    vocabulary, (readings, parts, _) = lowered.vocabulary, lowered.measurements
+    vocabulary, (readings, parts, _) = tiling.vocabulary, tiling.measurements
     lines, components = _components(vocabulary, inputs)
-    for i in range(lowered.measured.sum()):
+    for i in range(tiling.measured.sum()):
         kinds = vocabulary.readings[readings[i]].measure.takes
         names = [vocabulary.components.of(kind)[parts[k][i]] for k, kind in enumerate(kinds)]
         function = _define_reading(unit, vocabulary, int(readings[i]))

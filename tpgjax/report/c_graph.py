@@ -15,62 +15,52 @@ from tpgjax.heads.policy import Policy
 from tpgjax.report.c_action import Decision, decoded
 from tpgjax.report.c_programs import Programs
 from tpgjax.report.c_unit import Unit, linear, number, switch
-from tpgjax.report.formulas import unpacked
+from tpgjax.report.lowered import lowered, unpacked
 
-_lower = jax.jit(Policy.actor)
-
-
-def define_walk(
-    programs: Programs, graph: LoweredGraph, root: int, layout: BidLayout | None = None
-) -> str:
-    """Define a function for each team, which returns the leaf at which the walk ends.
-
-    Returns the root's name. With a `layout`, each also takes the `features` in which it notes bids.
-    """
-    unit, stem, lasting = programs.unit, programs.stem, programs.machine.lasting_registers
-    members, sizes, edges = map(np.asarray, graph[1:])
-    lowered = unpacked(graph.tape, members[: root + 1].max() + 1)
-    bidders = {i: programs.define(f"bid_{i}", *each) for i, each in enumerate(lowered)}
-    parameters = programs.parameters + ["float *features"] * bool(layout)
-    more, seats = ["features"] * bool(layout), 0
-    for team, size in enumerate(sizes[: root + 1]):
-        place = layout and int(np.asarray(layout.offsets)[team])
-        body = [f"float *bids = features + {place};" if layout else f"float bids[{size}];"]
-        outcomes = {}
-        for seat in range(size):
-            registers, edge = (
-                [f"state->{stem}registers[{seats + seat}]"] * lasting,
-                edges[team, seat],
-            )
-            body.append(
-                f"bids[{seat}] = {programs.call(bidders[members[team, seat]], *registers)};"
-            )
-            outcome = ~edge if edge < 0 else programs.call(f"{stem}team_{edge}", *more)
-            outcomes[seat] = f"return {outcome};"
-        body += switch(f"largest(bids, {size})", outcomes)
-        unit.function("int", f"{stem}team_{team}", parameters, body)
-        seats += size
-    if lasting:
-        shape = f"[{seats}][{programs.machine.registers}]"
-        unit.fields.append(f"float {stem}registers{shape}; // of each learner of each team")
-    return f"{stem}team_{root}"
+_Outputs = tuple[list[str], list[str]]  # a head's statements, and then its outputs
 
 
 def graph_decision(unit: Unit, policy: Policy) -> Decision:
     """Write a graph with its head."""
     _refuse_own(head := policy.head)
-    actor: Any = _lower(policy.trimmed())
-    programs, space = Programs(unit, policy.machine), policy.env.action_space
-    layout = head.layout if isinstance(head, NetworkHead) else None
-    root = define_walk(programs, actor.graph, int(policy.root), layout)
-    walk = programs.call(root, *["features"] * bool(layout), within=False)
+    actor, programs = lowered(policy), Programs(unit, policy.machine)
+    layout = jax.device_get(head.layout) if isinstance(head, NetworkHead) else None
+    walk = _walk(programs, actor.graph, int(policy.root), layout)
     if isinstance(head, NetworkHead):
-        lines, outputs = _network(programs, policy, head, walk)
+        lines, outputs = _network(unit, policy, head, walk)
     elif isinstance(head, ActionProgramHead):
         lines, outputs = _action_programs(programs, policy, actor, walk)
     else:
         return Decision(programs.prologue, [[walk]])
-    return Decision(programs.prologue + lines, decoded(space, outputs))
+    return Decision(programs.prologue + lines, decoded(policy.env.action_space, outputs))
+
+
+def _walk(programs: Programs, graph: LoweredGraph, root: int, layout: BidLayout | None) -> str:
+    """Define a function for each team, which returns the leaf at which the walk ends.
+
+    Returns the root's call. With a `layout`, each also takes the `features` in which it notes bids.
+    """
+    unit, machine = programs.unit, programs.machine
+    members, sizes, edges = (each[: root + 1].tolist() for each in graph[1:])
+    for i, program in enumerate(unpacked(graph.tape, np.max(members) + 1)):
+        programs.define(f"bid_{i}", *program)
+    parameters = [*programs.parameters.values(), *["float *features"] * bool(layout)]
+    more, seats = ["features"] * bool(layout), 0
+    for team, size in enumerate(sizes):
+        bids = f"*bids = features + {layout.offsets[team]}" if layout else f"bids[{size}]"
+        body, outcomes = [f"float {bids};"], {}
+        for seat, edge in enumerate(edges[team][:size]):
+            own = [f"state->registers[{seats + seat}]"] * machine.lasting_registers
+            body.append(f"bids[{seat}] = {programs.call(f'bid_{members[team][seat]}', *own)};")
+            outcome = ~edge if edge < 0 else programs.call(f"team_{edge}", *more)
+            outcomes[seat] = f"return {outcome};"
+        body += switch(f"largest(bids, {size})", outcomes)
+        unit.function("int", f"team_{team}", parameters, body)
+        seats += size
+    if machine.lasting_registers:
+        shape = f"[{seats}][{machine.registers}]"
+        unit.fields.append(f"float registers{shape}; // of each learner of each team")
+    return programs.call(f"team_{root}", *more)
 
 
 def _refuse_own(head: Any) -> None:
@@ -82,24 +72,20 @@ def _refuse_own(head: Any) -> None:
         )
 
 
-def _action_programs(
-    programs: Programs, policy: Policy, actor: Any, walk: str
-) -> tuple[list[str], list[str]]:
-    lowered = unpacked(actor.tape, int(policy.graph.learner_count))
-    edges, cases = np.asarray(actor.graph.edges)[: int(policy.graph.team_count)], {}
+def _action_programs(programs: Programs, policy: Policy, actor: Any, walk: str) -> _Outputs:
+    acts = unpacked(actor.tape, policy.graph.learner_count)
+    edges, cases = actor.graph.edges[: int(policy.graph.team_count)], {}
     for leaf in np.unique(~edges[edges < 0]):
-        name = programs.define(f"action_{leaf}", *lowered[leaf], returns=False)
-        cases[leaf] = f"{programs.call(name, 'y', within=False)}; break;"
-    width = len(lowered[0][1].outputs)
+        name = programs.define(f"action_{leaf}", *acts[leaf], returns=False)
+        cases[leaf] = f"{programs.call(name, 'y')}; break;"
+    width = len(acts[0][1].outputs)
     return [f"float y[{width}];", *switch(walk, cases)], [f"y[{i}]" for i in range(width)]
 
 
-def _network(
-    programs: Programs, policy: Policy, head: NetworkHead, walk: str
-) -> tuple[list[str], list[str]]:
+def _network(unit: Unit, policy: Policy, head: NetworkHead, walk: str) -> _Outputs:
     params, count = jax.device_get(head.params["params"]), head.features(policy.machine)
-    weights = programs.unit.table("weights", params["kernel"].T)
-    features = "features" if head.layout else programs.memory
+    weights = unit.table("weights", params["kernel"].T)
+    features = "features" if head.layout else "state->memory"
     lines = [f"float features[{count}] = {{0}}; // the bids of the teams that are visited"]
     lines = [*lines * bool(head.layout), f"{walk};"]
     for i, bias in enumerate(params["bias"]):

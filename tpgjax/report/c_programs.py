@@ -7,43 +7,36 @@ from tpgjax.programs.memory import MULTIPLIER, bars
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Entry, Node, Value
 from tpgjax.report.c_unit import Unit, braced, identifiers, linear, number, words_in
-from tpgjax.report.formulas import terms
+from tpgjax.report.lowered import terms
 
 
 class Programs:
-    """Writes the programs of one machine. The `stem` starts the names of all that it defines.
+    """Writes the programs of one machine.
 
-    A program's function takes the `arguments` first. They exist once the `prologue` has run.
+    A program's function takes the `parameters` first. `act` has them once the `prologue` has run.
     """
 
-    def __init__(self, unit: Unit, machine: Machine, stem: str = "") -> None:
-        self.unit, self.machine, self.stem = unit, machine, stem
-        self.memory = f"state->{stem}memory"
-        self.parameters, self.arguments = ["const float *x"], [f"{stem}clamped"]
-        self.prologue = [
-            f"float {stem}clamped[{machine.loaded}];",
-            f"for (int i = 0; i < {machine.loaded}; i++) {stem}clamped[i] = clamp(x[i]);",
-        ]
-        if not machine.loaded:
-            self.arguments, self.prologue = ["x"], []
+    def __init__(self, unit: Unit, machine: Machine) -> None:
+        self.unit, self.machine, count = unit, machine, machine.loaded
+        self.parameters = {"x": "const float *x"}
+        clamp = f"for (int i = 0; i < {count}; i++) x[i] = clamp(inputs[i]);"
+        self.prologue = [f"float x[{count}];", clamp] if count else ["const float *x = inputs;"]
         if machine.memory or machine.lasting_registers:
-            self.parameters.append(f"{unit.prefix}_state *state")
-            self.arguments.append("state")
+            self.parameters["state"] = f"{unit.prefix}_state *state"
         if machine.memory:
             self._define_memory()
-        self._operations = identifiers((stem + each.name for each in machine.instructions), "_op")
+        self._operations = identifiers((each.name for each in machine.instructions), "_op")
 
-    def call(self, name: str, *more: str, within: bool = True) -> str:
-        """Call a function that takes the `parameters`, from `within` another such or from `act`."""
-        first, *rest = self.arguments
-        return f"{name}({', '.join(['x' if within else first, *rest, *more])})"
+    def call(self, name: str, *more: str) -> str:
+        """Call a function that takes the `parameters`."""
+        return f"{name}({', '.join([*self.parameters, *more])})"
 
     def define(self, name: str, nodes: Sequence[Node], entry: Entry, returns: bool = True) -> str:
         """Define a program that `returns` its one output, or else puts its outputs in `y`.
 
         If its registers last, it takes them as `r`.
         """
-        machine, parameters = self.machine, list(self.parameters)
+        machine, parameters = self.machine, [*self.parameters.values()]
         slots = {i: f"x[{place}]" for i, place in enumerate(self.unit.inputs[: machine.loaded])}
         slots |= {machine.loaded + r: f"r{r}" for r in range(machine.registers)}
         slots |= {int(node.slot): f"t{i}" for i, node in enumerate(nodes, 1)}
@@ -61,7 +54,7 @@ class Programs:
         for node in nodes:
             if machine.instructions[node.op].writes_memory:
                 values = ", ".join(map(clamped, node.registers))
-                body.append(f"{self.stem}remember(state, (const float[]){{{values}}});")
+                body.append(f"remember(state, (const float[]){{{values}}});")
             else:
                 result = self._operation(node, text(node.a), self._operand(node, text(node.b)))
                 body.append(f"const float {slots[int(node.slot)]} = {result};")
@@ -78,13 +71,11 @@ class Programs:
         else:
             parameters.append("float *y")
             body += [f"y[{i}] = {clamped(value)};" for i, value in enumerate(entry.outputs)]
-        return self.unit.function(
-            "float" if returns else "void", self.stem + name, parameters, body
-        )
+        return self.unit.function("float" if returns else "void", name, parameters, body)
 
     def _operand(self, node: Node, from_slots: str) -> str:
         if "m" in self.machine.instructions[node.op].reads:
-            return f"{self.memory}[{node.cell}]"
+            return f"state->memory[{node.cell}]"
         if node.fetched is None or not (node.fetched.scale[0] or node.fetched.offset):
             return from_slots
         inputs = [(scale, f"clamp(x[{self.unit.inputs[i]}])") for i, scale in terms(node.fetched)]
@@ -103,27 +94,26 @@ class Programs:
         return f"{name}({', '.join(given.values())})"
 
     def _define_memory(self) -> None:
-        unit, stem, columns = self.unit, self.stem, self.machine.registers
-        rows, dice = len(self.machine.memory), f"state->{stem}dice[k]"
+        unit, rows, columns = self.unit, len(self.machine.memory), self.machine.registers
         unit.fields += [
-            f"float {stem}memory[{rows} * {columns}]; // row by row",
-            f"uint32_t {stem}dice[{columns}]; // for each column, the seed of the next write",
+            f"float memory[{rows} * {columns}]; // row by row",
+            f"uint32_t dice[{columns}]; // for each column, the seed of the next write",
         ]
         self.prologue.append(
-            f"for (uint32_t k = 0; k < {columns}; k++) {dice} = derive(word, k) | 1;"
+            f"for (uint32_t k = 0; k < {columns}; k++) state->dice[k] = derive(word, k) | 1;"
         )
         heights = braced(f"{bar}u" for bar in bars(self.machine.memory))
         body = [
             "// Register k goes to column k of each row whose coin is above its bar.",
             f"static const uint32_t bars[] = {heights};",
             f"for (int k = 0; k < {columns}; k++) {{",
-            f"    uint32_t coin = {dice};",
+            "    uint32_t coin = state->dice[k];",
             f"    for (int row = 0; row < {rows}; row++) {{",
             f"        coin *= 0x{MULTIPLIER:X}u;",
-            f"        if (coin > bars[row]) {self.memory}[row * {columns} + k] = registers[k];",
+            f"        if (coin > bars[row]) state->memory[row * {columns} + k] = registers[k];",
             "    }",
-            f"    {dice} = scramble({dice});",
+            "    state->dice[k] = scramble(state->dice[k]);",
             "}",
         ]
-        parameters = [f"{unit.prefix}_state *state", "const float *registers"]
-        unit.function("void", f"{stem}remember", parameters, body)
+        parameters = [self.parameters["state"], "const float *registers"]
+        unit.function("void", "remember", parameters, body)

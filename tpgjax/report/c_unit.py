@@ -77,29 +77,35 @@ def switch(subject: str, cases: dict[int, str]) -> list[str]:
     return [f"switch ({subject}) {{", *listed, f"default: {cases[last]}", "}"]
 
 
+def _needed(parts: Iterable[tuple[str | None, str]], code: str = "") -> list[str]:
+    """Of (name, text), keep those with no name, and those that a kept one or the code mentions."""
+    used, kept = words_in(code), []
+    for name, text in reversed([*parts]):
+        if name is None or name in used:
+            kept.append(text)
+            used |= words_in(text)
+    return kept[::-1]
+
+
 def function(head: str, parameters: Sequence[str], body: Sequence[str]) -> str:
     """Write a function without the constants that it does not need, which compilers warn of."""
-    kept: list[str] = []
-    used: set[str] = set()
-    for line in reversed(body):
-        constant = re.match(r"const \w+ (\w+) =", line)
-        if not constant or constant[1] in used:
-            kept.append(line)
-            used |= words_in(line)
+    matches = (re.match(r"const \w+ (\w+) =", line) for line in body)
+    kept = _needed(zip((match[1] if match else None for match in matches), body, strict=True))
+    used = words_in(*kept)
     names = [re.findall(r"\w+", each.partition("[")[0])[-1] for each in parameters]
-    lines = [*(f"(void){name};" for name in names if name not in used), *reversed(kept)]
+    lines = [*(f"(void){name};" for name in names if name not in used), *kept]
     return "\n".join([f"{head}({', '.join(parameters) or 'void'})", "{", *indented(lines), "}"])
 
 
 class Unit:
     """What the parts of a policy have written so far. Each definition follows those that it uses.
 
-    The body of the policy's `act` may use the inputs `x`, the random `word`, and `state`.
+    The body of the policy's `act` may use its `inputs`, the random `word`, and `state`.
     """
 
     def __init__(self, prefix: str, input_names: Sequence[str]) -> None:
         self.prefix = prefix
-        self.inputs = identifiers(input_names, "_")  # constants: the places in `x`
+        self.inputs = identifiers(input_names, "_")  # constants: the places in `inputs`
         self.fields: list[str] = []  # of the state, all zero when an episode begins
         self.definitions: dict[str, str] = {}
 
@@ -120,9 +126,4 @@ class Unit:
 
     def needed_by(self, code: str) -> list[str]:
         """Return the definitions that some code needs, in order."""
-        used, needed = words_in(code), []
-        for name, text in reversed(self.definitions.items()):
-            if name in used:
-                needed.append(text)
-                used |= words_in(text)
-        return needed[::-1]
+        return _needed(self.definitions.items(), code)

@@ -20,33 +20,27 @@ from tpgjax.report.listing import legend, program_lines
 from tpgjax.runs.usage import wins
 
 _EPISODES, _SAMPLES = 100, 1000  # in which wins are counted
-_MOST_GROUPS = 100
 _WIDEST_BESIDE = 10  # inches; a wider graph would shrink too much beside its programs
 
 
 def embedded(picture: Figure | bytes) -> str:
     """Return a figure or a GIF as an address for <img>, where nothing in it can run."""
-    kind, data = (
-        ("gif", picture) if isinstance(picture, bytes) else ("svg+xml", svg(picture).encode())
-    )
+    kind, data = ("gif", picture) if isinstance(picture, bytes) else ("svg+xml", svg(picture))
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def champion(policy: Policy | FeaturePolicy, notes: list[str]) -> dict[str, Any]:
     """Return the page's values. Whatever must be left out gets one of the `notes`."""
     env, key = policy.env, seed_key(0)
-    if isinstance(policy, Policy):
-        values = {"graph": _graph(policy, key, notes)}
-    else:
-        values = {"features": _features(policy)}
+    values = _graph(policy, key, notes) if isinstance(policy, Policy) else _features(policy)
     if isinstance(env, Classification):
         notes.append("A classifier's test scores are on its training samples.")
         return values
     try:
-        return values | {"episode": embedded(animation(policy, env, key))}
+        values["episode"] = embedded(animation(policy, env, key))
     except InputError as error:
         notes.append(f"No episode is shown: {error}")
-        return values
+    return values
 
 
 def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
@@ -58,7 +52,6 @@ def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
     graph = edges(policy, counts)
     shown = busiest(graph)
     figure = graph_plot.draw(graph, shown)
-
     return {
         "picture": embedded(figure),
         "is_wide": figure.get_figwidth() > _WIDEST_BESIDE,
@@ -69,7 +62,7 @@ def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
         "used": sum(edge.share != 0 for edge in graph),
         "shown": shown,
         "losers_matter": policy.machine.memory or isinstance(policy.head, NetworkHead),
-        "legend": legend(policy, [edge.seat for edge in shown]),
+        "legend": legend(policy, shown),
     }
 
 
@@ -80,8 +73,7 @@ def _features(policy: FeaturePolicy) -> dict[str, Any]:
         "picture": embedded(weight_plot.draw(policy, shown)),
         "panels": len(panels),
         "shown": len(shown),
-        "groups": len(sizes),
         "weights": sum(sizes) * policy.weights.shape[1],
-        "programs": program_lines(policy)[:_MOST_GROUPS],
-        "rows": [*zip(notation(policy.features), sizes, strict=True)][:_MOST_GROUPS],
+        "programs": program_lines(policy),
+        "groups": [*zip(notation(policy.features), sizes, strict=True)],
     }

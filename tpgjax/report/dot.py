@@ -26,15 +26,14 @@ def to_dot(policy: Policy, wins: ArrayLike | None = None) -> str:
         edge_attr={"fontname": "Courier", "fontsize": "10"},
     )
     for edge in graph:
-        source, seat, root = f"team{edge.team}", edge.seat, edge.team == graph[0].team
+        source, target = f"team{edge.team}", f"team{edge.pointer}"
         if edge.place == 0:
-            dot.node(source, f"team {edge.team}" + " (root)" * root)
-        target = f"team{seat.pointer}"
-        if seat.pointer == ATOMIC:
-            dot.node(target := f"{source}_{edge.place}", _label(seat.edge), shape="box")
+            dot.node(source, f"team {edge.team}" + " (root)" * (edge is graph[0]))
+        if edge.pointer == ATOMIC:
+            dot.node(target := f"{source}_{edge.place}", _label(edge.label), shape="box")
         share = [] if edge.share is None else [percent(edge.share)]
         style = {"style": "dashed", "color": "gray"} if edge.share == 0 else {}
-        dot.edge(source, target, _label(*share, *seat.lines), penwidth=f"{edge.width:.2f}", **style)
+        dot.edge(source, target, _label(*share, *edge.lines), penwidth=f"{edge.width:.2f}", **style)
     return dot.source
 
 

@@ -11,16 +11,15 @@ from matplotlib.figure import Figure
 from tpgjax.report.text import printable
 
 INK, FAINT, RULE = "#1f2933", "#66727f", "#dfe3e8"
-_COLOURS = (
+COLOURS = (
     *("#2a6fbb", "#e07b22", "#2f9e6e", "#c8435b", "#8462c4"),
     *("#8a6248", "#d56fb3", "#a3a322", "#22a9c0", "#59636e"),
 )
-COLOURS = len(_COLOURS)
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text with a user's names
 
 
 def colour(number: int) -> str:
-    return _COLOURS[number % COLOURS]
+    return COLOURS[number % len(COLOURS)]
 
 
 def styled(axes: Axes, grid: Any = "y") -> Axes:
@@ -57,12 +56,10 @@ def add_legend(figure: Figure, handles: dict[str, Any], columns: int) -> None:
         text.set(color=INK, **PLAIN)
 
 
-def svg(figure: Figure) -> str:
+def svg(figure: Figure) -> bytes:
     """Return a figure as SVG, the same each time. The viewer draws the text, in any script."""
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "tpgjax", "svg.image_inline": True}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(
-            text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None}
-        )
-    return text.getvalue()
+        figure.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return file.getvalue()

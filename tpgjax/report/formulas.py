@@ -1,27 +1,20 @@
 """A lowered program as formulas over named inputs, to four digits."""
 
 import collections
-import operator
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
-from tpgjax.programs.tape import Entry, Node, Tape, Value
+from tpgjax.programs.tape import Entry, Node, Value
+from tpgjax.report.lowered import terms
 
 # Named things with their factors. The constant term is named "".
 Sum = dict[str, float]
 _LONGEST_INLINE = 60
 _FETCHED = -1  # stands for the slot of an input that has none
-
-
-class Formulas(NamedTuple):
-    outputs: list[str]
-    statements: list[str]  # in order: named parts, reads, writes, and the registers' next values
 
 
 def sum_text(total: Sum) -> str:
@@ -58,35 +51,17 @@ def _apply(instruction: Instruction, **arguments: str) -> str:
     return re.sub(r"\{(\w)\}", fill, instruction.formula)
 
 
-@jax.jit
-def _unpack(tape: Tape) -> tuple[Node, Entry]:
-    nodes, entries = tape.nodes, tape.entries
-    return (
-        jax.vmap(nodes.__getitem__)(np.arange(len(nodes.words))),
-        jax.vmap(entries.__getitem__)(np.arange(len(entries.words))),
-    )
-
-
-def unpacked(tape: Tape, count: int) -> list[tuple[list[Node], Entry]]:
-    """Return the nodes and the entry of each of the first `count` programs, in NumPy."""
-    nodes, entries = jax.device_get(_unpack(tape))
-    programs = []
-    for program in range(count):
-        entry = jax.tree.map(operator.itemgetter(program), entries)
-        own = [jax.tree.map(operator.itemgetter(i), nodes) for i in range(entry.start, entry.stop)]
-        programs.append((own, entry))
-    return programs
-
-
-def terms(value: Value) -> list[tuple[int, float]]:
-    """Return the slots that a value reads, with their scales."""
-    return [(int(i), float(s)) for i, s in zip(value.slot, value.scale, strict=True) if s]
-
-
 def formulas(
-    machine: Machine, inputs: Sequence[str], nodes: Sequence[Node], entry: Entry
-) -> Formulas:
-    """Write out one program. A part that is long, or used twice, gets a name."""
+    machine: Machine,
+    inputs: Sequence[str],
+    nodes: Sequence[Node],
+    entry: Entry,
+    outputs: Sequence[str] = (),
+) -> list[str]:
+    """Write out one program: its outputs, by default y0, y1..., and below them its statements.
+
+    Those are parts that are long or used twice, reads, writes, and the registers' next values.
+    """
     arguments = [value for node in nodes for value in (node.a, node.b, *node.registers)]
     uses = collections.Counter(
         slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in terms(value)
@@ -131,4 +106,6 @@ def formulas(
         sums[int(node.slot)] = total
     read = [r for r in range(len(entry.carried)) if uses[machine.loaded + r]]
     statements += [f"next r{r} = {text(entry.carried[r])}" for r in read]
-    return Formulas([text(value) for value in entry.outputs], statements)
+    outputs = outputs or [f"y{i}" for i in range(len(entry.outputs))]
+    results = [f"{y} = {text(value)}" for y, value in zip(outputs, entry.outputs, strict=True)]
+    return results + [f"  {statement}" for statement in statements]

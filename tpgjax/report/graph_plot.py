@@ -38,8 +38,9 @@ def plot_graph(policy: Policy, wins: ArrayLike | None = None, most: int = MOST_E
 def draw(graph: Sequence[Edge], shown: Sequence[Edge]) -> Figure:
     """Draw a connected part of a graph. A team with used edges that are not shown is dashed."""
     places = _layout(graph[0].team, shown)
-    leaves = {_target(e): printable(e.seat.edge, 32) for e in shown if e.seat.pointer == ATOMIC}
+    leaves = {_target(e): printable(e.label, 32) for e in shown if e.pointer == ATOMIC}
     names = sorted({*leaves.values()})
+    inks = {node: colour(names.index(name)) for node, name in leaves.items()}
     cut = {edge.team for edge in graph if edge.share != 0 and edge not in shown}
 
     right = max(x + _LETTER * len(leaves.get(node, "")) for node, (x, _) in places.items())
@@ -48,27 +49,23 @@ def draw(graph: Sequence[Edge], shown: Sequence[Edge]) -> Figure:
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.3, right + 0.3), ylim=(bottom + 0.4, -0.4))
     axes.set_axis_off()
     for edge in shown:
-        name = leaves.get(_target(edge))
-        ink = _LINK if name is None else colour(names.index(name))
-        start, end = places[edge.team], places[_target(edge)]
-        path = _route(start, end, places.values())
+        start, end = places[edge.team], places[target := _target(edge)]
+        path, ink = _route(start, end, places.values()), inks.get(target, _LINK)
         axes.add_patch(PathPatch(path, fill=False, color=ink, lw=edge.width, alpha=0.75))
         # Where edges meet, a number could be read as any one's.
-        if edge.share and [*map(_target, shown)].count(_target(edge)) == 1:
+        if edge.share and [*map(_target, shown)].count(target) == 1:
             _share(axes, edge, start, end)
     for node, (x, y) in places.items():
         if isinstance(node, int):
             _team(axes, node, x, y, is_root=node == graph[0].team, is_cut=node in cut)
         else:
-            box = {"boxstyle": "round,pad=0.35", "color": colour(names.index(leaves[node]))}
-            axes.text(
-                x - 0.12, y, leaves[node], color="white", size=9, va="center", bbox=box, **PLAIN
-            )
+            name, box = leaves[node], {"boxstyle": "round,pad=0.35", "color": inks[node]}
+            axes.text(x - 0.12, y, name, color="white", size=9, va="center", bbox=box, **PLAIN)
     return figure
 
 
 def _target(edge: Edge) -> Node:
-    return (edge.team, edge.place) if edge.seat.pointer == ATOMIC else edge.seat.pointer
+    return (edge.team, edge.place) if edge.pointer == ATOMIC else edge.pointer
 
 
 def _layout(root: int, shown: Sequence[Edge]) -> dict[Node, Place]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
 
+from envs_jax import InputError
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.policy import Policy
 from tpgjax.report import text
@@ -17,9 +18,7 @@ from tpgjax.runs.folder import policy_path
 from tpgjax.runs.records import Record, read_records
 from tpgjax.runs.sweep import Sweep, setting_text
 
-# Reads a policy file, or says in a note why it cannot.
-Loader = Callable[[Path, list[str]], Policy | FeaturePolicy | None]
-_MOST_ROWS, _MOST_BARS, _MOST_CURVES = 100, 30, 6
+_MOST_BARS, _MOST_CURVES = 30, 6
 _SIZES = "learners", "teams", "groups"
 
 _TEMPLATES = jinja2.Environment(
@@ -34,26 +33,38 @@ _TEMPLATES.filters.update(
 )
 
 
-class Page(NamedTuple):
-    html: str
-    notes: list[str]  # on what it leaves out
+def page(
+    folder: Path, load: Callable[[Path], Policy | FeaturePolicy], strict: bool
+) -> tuple[str, list[str]]:
+    """Return the page on a run or a sweep, and notes on what it leaves out.
 
-
-def page(folder: Path, load: Loader) -> Page:
-    """Report on a run or a sweep. Of a sweep, the best point is shown as a run is."""
+    Of a sweep, the best point is shown as a run is. A champion that does not `load` gets a note,
+    or if `strict` is an error.
+    """
     records, sweep = read_records(folder)
     scores = [[*record.scores.values()] for record in records]
     order, notes = best_first(scores), _progress(records)
     # Before any seed has been tested, there may be curves already.
     record = records[order[0] if order else 0]
+    run, shown = _run(record), {}
+    if record.runs:
+        path = policy_path(record.path, run["best"]["seed"])
+        try:
+            policy = load(path)
+        except InputError as error:
+            if strict:
+                raise
+            notes.append(f"The champion is left out. {str(error).replace(f'{folder}/', '', 1)}")
+        else:
+            shown = champion(policy, notes) | {"file": path.relative_to(folder).as_posix()}
     html = _TEMPLATES.get_template("page.html").render(
         name=folder.resolve().name,
         sweep=sweep and _sweep(sweep, records, scores),
-        run=_run(record),
-        champion=_champion(folder, record, load, notes),
+        run=run,
+        champion=shown,
         notes=notes,
     )
-    return Page(html, notes)
+    return html, notes
 
 
 def _progress(records: Sequence[Record]) -> list[str]:
@@ -87,13 +98,12 @@ def _sweep(sweep: Sweep, records: list[Record], scores: list[list[float]]) -> di
     best = {f"point {i}": each["best"] for i, each in curves.items() if each}
     return {
         "points": len(points),
-        "ranked": len(rows),
         "label": label(order[0] if order else 0),
         "bars": len(bars),
         "comparison": bars and embedded(plot_sweep(bars)),
         "curves": best and embedded(plot_curves(best, "best mean return in training")),
         "head": head,
-        "rows": rows[:_MOST_ROWS],
+        "rows": rows,
     }
 
 
@@ -112,23 +122,6 @@ def _run(record: Record) -> dict[str, Any]:
         "mean": runs and np.mean([*scores.values()]),
         "interval": None if np.isnan(low) else (low, high),
         "scores": len(runs) > 1 and embedded(plot_scores(scores)),
-        "steps": sum(run["env_steps"] for run in runs),
-        "seconds": sum(run["train_seconds"] for run in runs),
-        "rows": runs[:_MOST_ROWS],
+        "runs": runs,
+        "best": max(runs, key=lambda run: run["test_mean"], default=None),
     }
-
-
-def _champion(
-    folder: Path, record: Record, load: Loader, notes: list[str]
-) -> dict[str, Any] | None:
-    if not (scores := record.scores):
-        return None
-    seed = max(scores, key=scores.__getitem__)
-    policy = load(path := policy_path(record.path, seed), notes)
-    choice = {
-        "seed": seed,
-        "score": scores[seed],
-        "ties": [*scores.values()].count(scores[seed]),
-        "file": path.relative_to(folder).as_posix(),
-    }
-    return policy and choice | champion(policy, notes)

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
@@ -12,16 +11,15 @@ from matplotlib.patches import Patch
 
 from envs_jax import InputError
 from envs_jax.settings import check_number
-from tpgjax.features.encoding import LoweredSet
 from tpgjax.features.notation import leaves
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.policy import check_policy
 from tpgjax.report.figures import COLOURS, FAINT, add_legend, colour, name_axes, styled
+from tpgjax.report.lowered import lowered
 from tpgjax.report.text import count, printable
 
 MOST_PANELS = 12
 _SAMPLES = {1: 200, 2: 60}  # along each of so many axes
-_lower = jax.jit(LoweredSet.of)
 
 
 class Axis(NamedTuple):
@@ -41,7 +39,7 @@ class Panel(NamedTuple):
 def panels(policy: FeaturePolicy) -> list[Panel]:
     """Return a panel for each combination of measurements, with the largest weights first."""
     features, weights = policy.features, np.asarray(policy.weights, float)
-    lowered, vocabulary = jax.device_get(_lower(features, np.int32(0))), features.vocabulary
+    tiling, vocabulary = lowered(policy).lowered, features.vocabulary
     tilings: dict[tuple[Axis, ...], list[int]] = {}
     for group, parts in enumerate(leaves(features)):
         axes = []
@@ -53,7 +51,7 @@ def panels(policy: FeaturePolicy) -> list[Panel]:
         tilings.setdefault(tuple(axes), []).append(group)
 
     def panel(axes: tuple[Axis, ...], groups: list[int]) -> Panel:
-        _, gain, bias, last, stride = lowered.axes
+        _, gain, bias, last, stride = tiling.axes
         sizes = [_SAMPLES.get(len(axes), int(last[groups[0], k]) + 1) for k in range(len(axes))]
         grid = np.ix_(*map(_centres, axes, sizes))
         total = np.zeros((*sizes, weights.shape[1]))
@@ -62,7 +60,7 @@ def panels(policy: FeaturePolicy) -> list[Panel]:
                 np.clip(gain[i, k] * x + bias[i, k], 0, last[i, k]) for k, x in enumerate(grid)
             )
             tiles = sum(stride[i, k] * place.astype(int) for k, place in enumerate(places))
-            total += weights[lowered.first[i] + tiles]
+            total += weights[tiling.first[i] + tiles]
         return Panel(axes, len(groups), total - total.mean(-1, keepdims=True))
 
     return sorted(map(panel, tilings, tilings.values()), key=lambda p: -abs(p.weights).max())
@@ -89,7 +87,7 @@ def plot_weights(policy: FeaturePolicy, most: int = MOST_PANELS) -> Figure:
 
 def draw(policy: FeaturePolicy, shown: list[Panel]) -> Figure:
     columns = min(len(shown), 3)
-    rows = -(-len(shown) // columns)
+    rows = math.ceil(len(shown) / columns)
     size = (3.8 * columns, 2.6 * rows + 0.4) if columns > 1 else (8, 6.5)
     figure = Figure(size, layout="constrained")
     # Scaled by the very largest, a big table would be pale.
@@ -103,7 +101,7 @@ def draw(policy: FeaturePolicy, shown: list[Panel]) -> Figure:
         else:
             _map(axes, panel, strongest)
     labels = policy.env.labels or range(policy.weights.shape[1])
-    actions = {f"action {name}": Patch(color=colour(i)) for i, name in enumerate(labels[:COLOURS])}
+    actions = {f"action {a}": Patch(color=ink) for a, ink in zip(labels, COLOURS, strict=False)}
     add_legend(figure, actions, columns=max(3, 3 * columns - 1))
     return figure
 
@@ -116,11 +114,9 @@ def _lines(axes: Axes, panel: Panel) -> None:
 
 
 def _map(axes: Axes, panel: Panel, strongest: float) -> None:
-    half = -(-len(panel.axes) // 2)
-    weights = panel.weights.reshape(
-        math.prod(panel.weights.shape[:half]), -1, panel.weights.shape[-1]
-    )
-    image = to_rgba_array([*map(colour, range(weights.shape[-1]))])[weights.argmax(-1)]
+    half, (*sizes, actions) = math.ceil(len(panel.axes) / 2), panel.weights.shape
+    weights = panel.weights.reshape(math.prod(sizes[:half]), -1, actions)
+    image = to_rgba_array([*map(colour, range(actions))])[weights.argmax(-1)]
     image[..., 3] = np.sqrt(np.clip(weights.max(-1) / strongest, 0, 1))
     # Each further measurement runs through its range within each tile of the one before it.
     across, up = panel.axes[:half], panel.axes[half:]
