@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+import envs_jax
 import tpgjax
 from tests import oracle
 from tests.helpers import load_content, policy_content
@@ -38,6 +39,17 @@ def test_a_graph_is_listed_root_first(tmp_path):
         "team 0",
         "  action 0  bid = 2*angle - spin + velocity",
         "  action 1  bid = 0.5",
+    ]
+
+
+def test_no_name_passes_for_something_else(tmp_path):
+    lines = ["cos r1 $spin", "add r0 r1", "flip r0 r1", "add r0 r1", "add r0 $position"]
+    learners = [{"action": 0, "program": [*lines, "add r0 $velocity"]}]
+    env = envs_jax.Classification(np.zeros((0, 4)), [], ["t1", "2", "t", "r"], ["a\n\x1b[0m", "b"])
+    policy = load_content(tmp_path, policy_content([[0]], learners))._replace(env=env)
+    assert tpgjax.listing(policy).splitlines()[-2].split(" bid = ") == [
+        r"  action a\n\x1b[0m",
+        "flip(t1, t1) + t1 + $t1 + $2",
     ]
 
 

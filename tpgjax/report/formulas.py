@@ -39,7 +39,12 @@ def _enclosed(text: str) -> str:
     outer, found = text, 1
     while found:
         outer, found = re.subn(r"\([^()]*\)", "", outer)
-    return text if re.fullmatch(r"[\w.]*", outer) else f"({text})"
+    return text if re.fullmatch(r"\$?[\w.]*", outer) else f"({text})"
+
+
+def _input(name: str) -> Sum:
+    """Return an input. One that could pass for a number, a part or a register gets a `$`."""
+    return {_enclosed("$" + name if re.fullmatch(r"[\d.]*|[rt]\d+", name) else name): 1}
 
 
 def _apply(instruction: Instruction, **arguments: str) -> str:
@@ -75,7 +80,7 @@ def formulas(
         for weight, value in weighted:
             total[""] += weight * float(value.offset)
             for slot, scale in terms(value):
-                for name, factor in (sums.get(slot) or {_enclosed(inputs[slot]): 1}).items():
+                for name, factor in (sums.get(slot) or _input(inputs[slot])).items():
                     total[name] += weight * scale * factor
         return total
 
@@ -84,8 +89,8 @@ def formulas(
 
     for node in nodes:
         instruction = machine.instructions[node.op]
-        if node.fetched is not None and node.fetched.scale[0]:
-            sums[_FETCHED] = {_enclosed(inputs[int(node.fetched.slot[0])]): 1}
+        if node.fetched is not None and (node.fetched.scale[0] or node.fetched.offset):
+            sums[_FETCHED] = _input(inputs[int(node.fetched.slot[0])])
             node = node._replace(b=node.fetched._replace(slot=np.array([_FETCHED])))  # type: ignore[arg-type]
         if instruction.writes_memory:
             statements.append(_apply(instruction, a=", ".join(map(text, node.registers))))
