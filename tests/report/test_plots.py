@@ -9,7 +9,9 @@ import pytest
 
 import tpgjax
 from tests.helpers import STORED, load_content, policy_content
+from tpgjax.report.edges import Edge
 from tpgjax.report.figures import svg
+from tpgjax.report.graph_plot import _layout
 from tpgjax.report.weight_plot import panels
 
 NAME = '_$a^$ <b>&amp; "日本"\\N\x01'
@@ -38,6 +40,11 @@ def test_a_graph_shows_its_busiest_edges_as_heavy_as_they_are_used(classifier):
     assert [each for each in shown if "%" in each] == ["70%", "60%"]
     with pytest.raises(tpgjax.InputError, match="wins have the shape"):
         tpgjax.plot_graph(classifier[0], [[1]])
+
+
+def test_the_longest_chain_can_be_laid_out():
+    chain = [Edge(team, 0, team - 1, "", [], None) for team in reversed(range(500))]
+    assert len(_layout(499, chain)) == 501
 
 
 def test_dot_has_every_edge_and_plain_names(classifier):

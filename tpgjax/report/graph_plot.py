@@ -79,7 +79,8 @@ def _layout(root: int, shown: Sequence[Edge]) -> dict[Node, Place]:
     rows = itertools.count()
 
     def place(node: Node) -> float:
-        below = [place(child) for child, parent in parents.items() if parent == node]
+        children = [child for child, parent in parents.items() if parent == node]
+        below = [*map(place, children)]  # A comprehension would double the depth of the stack.
         y = (below[0] + below[-1]) / 2 if below else _ROW * next(rows)
         places[node] = _COLUMN * depths[node], y
         return y
