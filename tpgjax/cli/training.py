@@ -14,7 +14,6 @@ from envs_jax import Classification, InputError
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.cli.progress import train_with_progress
 from tpgjax.loops import use_schedule
-from tpgjax.report.ranking import ranked_rows
 from tpgjax.report.text import score, table
 from tpgjax.runs.experiment import Experiment
 from tpgjax.runs.files import write_text
@@ -76,6 +75,8 @@ def _print_results(experiment: Experiment) -> None:
     path, points, sweep = experiment
     scores = [[run["test_mean"] for run in point.finished.values()] for point in points]
     if sweep:
+        from tpgjax.report.ranking import ranked_rows  # Other commands need not wait for SciPy.
+
         write_text(path / "ranking.md", (ranked := table(ranked_rows(sweep, scores))) + "\n")
         print(f"{ranked}\nResults: {path / 'results.csv'}")
         return
