@@ -206,8 +206,10 @@ def test_the_command(tpgjax_command):
     Path("p.json").write_text(json.dumps(content))
     assert tpgjax_command("export p.json --format c --out c/p").out == "Wrote c/p.c and c/p.h\n"
     assert "bid_2" in Path("c/p.c").read_text()
-    tpgjax_command("export p.json --format dot --out p.dot")
-    assert Path("p.dot").read_text().startswith("digraph")
+    for option, unused in ("", 0), ("--wins", 1):
+        tpgjax_command(f"export p.json --format dot --out p.dot {option}")
+        assert Path("p.dot").read_text().startswith("digraph")
+        assert Path("p.dot").read_text().count("dashed") == unused
     said = tpgjax_command("export p.json --format json --out small.json --prune").out.splitlines()
     assert said[1].startswith("Before: 1 team, 3 learners, mean return ")
     assert said[2] == said[1].replace("Before:", "After: ").replace("3 learners", "2 learners")
@@ -224,6 +226,7 @@ def test_the_command(tpgjax_command):
         ('p.h --format c --out a"b.c', "cannot include"),
         ("p.h --format c --out a.c --prefix 1st", "a name in C"),
         ("p.h --format dot --out a --prefix a", "--format c"),
+        ("p.h --format c --out a --wins", "--format dot"),
         ("p.h --format rust --out a", "rust"),
         (f"{STORED}/features-1.json --format c --out a.c --prune", "no graph"),
         (f"{STORED}/features-1.json --format dot --out a", "no graph"),
