@@ -107,6 +107,12 @@ def test_every_option_and_instruction_at_once(tmp_path):
     assert all(f"{name}_op(" in source for name in names[:-1])
     assert "tanhf(k * b)" in source
 
+    # Among so many inputs, one with no gain still has its bias.
+    content["learners"][0]["program"] = ["add r0 $x1", "flip r0 $x0"]
+    content["scaling"]["x0"] = [0, 0.625]
+    policy = load_content(tmp_path, content, env=Wide(), instructions=[SQUASH])
+    assert ", 0.625)" in tpgjax.listing(policy)
+
 
 def test_every_measure_and_random_ties(tmp_path):
     gap = tpgjax.Measure("Gap", ("scalar", "flag"), lambda a, b: a * b, c="a * b")
