@@ -107,6 +107,12 @@ def test_every_option_and_instruction_at_once(tmp_path):
     assert all(f"{name}_op(" in source for name in names[:-1])
     assert "tanhf(k * b)" in source
 
+    # Among so many inputs, one with no gain still has its bias.
+    content["learners"][0]["program"] = ["add r0 $x1", "flip r0 $x0"]
+    content["scaling"]["x0"] = [0, 0.625]
+    policy = load_content(tmp_path, content, env=Wide(), instructions=[SQUASH])
+    assert ", 0.625)" in tpgjax.listing(policy)
+
 
 def test_every_measure_and_random_ties(tmp_path):
     gap = tpgjax.Measure("Gap", ("scalar", "flag"), lambda a, b: a * b, c="a * b")
@@ -206,8 +212,10 @@ def test_the_command(tpgjax_command):
     Path("p.json").write_text(json.dumps(content))
     assert tpgjax_command("export p.json --format c --out c/p").out == "Wrote c/p.c and c/p.h\n"
     assert "bid_2" in Path("c/p.c").read_text()
-    tpgjax_command("export p.json --format dot --out p.dot")
-    assert Path("p.dot").read_text().startswith("digraph")
+    for option, unused in ("", 0), ("--wins", 1):
+        tpgjax_command(f"export p.json --format dot --out p.dot {option}")
+        assert Path("p.dot").read_text().startswith("digraph")
+        assert Path("p.dot").read_text().count("dashed") == unused
     said = tpgjax_command("export p.json --format json --out small.json --prune").out.splitlines()
     assert said[1].startswith("Before: 1 team, 3 learners, mean return ")
     assert said[2] == said[1].replace("Before:", "After: ").replace("3 learners", "2 learners")
@@ -224,6 +232,7 @@ def test_the_command(tpgjax_command):
         ('p.h --format c --out a"b.c', "cannot include"),
         ("p.h --format c --out a.c --prefix 1st", "a name in C"),
         ("p.h --format dot --out a --prefix a", "--format c"),
+        ("p.h --format c --out a --wins", "--format dot"),
         ("p.h --format rust --out a", "rust"),
         (f"{STORED}/features-1.json --format c --out a.c --prune", "no graph"),
         (f"{STORED}/features-1.json --format dot --out a", "no graph"),

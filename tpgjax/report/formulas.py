@@ -1,27 +1,20 @@
 """A lowered program as formulas over named inputs, to four digits."""
 
 import collections
-import operator
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
-from tpgjax.programs.tape import Entry, Node, Tape, Value
+from tpgjax.programs.tape import Entry, Node, Value
+from tpgjax.report.lowered import terms
 
 # Named things with their factors. The constant term is named "".
 Sum = dict[str, float]
 _LONGEST_INLINE = 60
 _FETCHED = -1  # stands for the slot of an input that has none
-
-
-class Formulas(NamedTuple):
-    outputs: list[str]
-    statements: list[str]  # in order: named parts, reads, writes, and the registers' next values
 
 
 def sum_text(total: Sum) -> str:
@@ -46,7 +39,12 @@ def _enclosed(text: str) -> str:
     outer, found = text, 1
     while found:
         outer, found = re.subn(r"\([^()]*\)", "", outer)
-    return text if re.fullmatch(r"[\w.]*", outer) else f"({text})"
+    return text if re.fullmatch(r"\$?[\w.]*", outer) else f"({text})"
+
+
+def _input(name: str) -> Sum:
+    """Return an input. One that could pass for a number, a part or a register gets a `$`."""
+    return {_enclosed("$" + name if re.fullmatch(r"[\d.]*|[rt]\d+", name) else name): 1}
 
 
 def _apply(instruction: Instruction, **arguments: str) -> str:
@@ -58,35 +56,17 @@ def _apply(instruction: Instruction, **arguments: str) -> str:
     return re.sub(r"\{(\w)\}", fill, instruction.formula)
 
 
-@jax.jit
-def _unpack(tape: Tape) -> tuple[Node, Entry]:
-    nodes, entries = tape.nodes, tape.entries
-    return (
-        jax.vmap(nodes.__getitem__)(np.arange(len(nodes.words))),
-        jax.vmap(entries.__getitem__)(np.arange(len(entries.words))),
-    )
-
-
-def unpacked(tape: Tape, count: int) -> list[tuple[list[Node], Entry]]:
-    """Return the nodes and the entry of each of the first `count` programs, in NumPy."""
-    nodes, entries = jax.device_get(_unpack(tape))
-    programs = []
-    for program in range(count):
-        entry = jax.tree.map(operator.itemgetter(program), entries)
-        own = [jax.tree.map(operator.itemgetter(i), nodes) for i in range(entry.start, entry.stop)]
-        programs.append((own, entry))
-    return programs
-
-
-def terms(value: Value) -> list[tuple[int, float]]:
-    """Return the slots that a value reads, with their scales."""
-    return [(int(i), float(s)) for i, s in zip(value.slot, value.scale, strict=True) if s]
-
-
 def formulas(
-    machine: Machine, inputs: Sequence[str], nodes: Sequence[Node], entry: Entry
-) -> Formulas:
-    """Write out one program. A part that is long, or used twice, gets a name."""
+    machine: Machine,
+    inputs: Sequence[str],
+    nodes: Sequence[Node],
+    entry: Entry,
+    outputs: Sequence[str] = (),
+) -> list[str]:
+    """Write out one program: its outputs, by default y0, y1..., and below them its statements.
+
+    Those are parts that are long or used twice, reads, writes, and the registers' next values.
+    """
     arguments = [value for node in nodes for value in (node.a, node.b, *node.registers)]
     uses = collections.Counter(
         slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in terms(value)
@@ -100,7 +80,7 @@ def formulas(
         for weight, value in weighted:
             total[""] += weight * float(value.offset)
             for slot, scale in terms(value):
-                for name, factor in (sums.get(slot) or {_enclosed(inputs[slot]): 1}).items():
+                for name, factor in (sums.get(slot) or _input(inputs[slot])).items():
                     total[name] += weight * scale * factor
         return total
 
@@ -109,8 +89,8 @@ def formulas(
 
     for node in nodes:
         instruction = machine.instructions[node.op]
-        if node.fetched is not None and node.fetched.scale[0]:
-            sums[_FETCHED] = {_enclosed(inputs[int(node.fetched.slot[0])]): 1}
+        if node.fetched is not None and (node.fetched.scale[0] or node.fetched.offset):
+            sums[_FETCHED] = _input(inputs[int(node.fetched.slot[0])])
             node = node._replace(b=node.fetched._replace(slot=np.array([_FETCHED])))  # type: ignore[arg-type]
         if instruction.writes_memory:
             statements.append(_apply(instruction, a=", ".join(map(text, node.registers))))
@@ -131,4 +111,6 @@ def formulas(
         sums[int(node.slot)] = total
     read = [r for r in range(len(entry.carried)) if uses[machine.loaded + r]]
     statements += [f"next r{r} = {text(entry.carried[r])}" for r in read]
-    return Formulas([text(value) for value in entry.outputs], statements)
+    outputs = outputs or [f"y{i}" for i in range(len(entry.outputs))]
+    results = [f"{y} = {text(value)}" for y, value in zip(outputs, entry.outputs, strict=True)]
+    return results + [f"  {statement}" for statement in statements]
