@@ -15,7 +15,7 @@ from tpgjax.loops import in_lock_step, sum_rows
 from tpgjax.tables import compact, copies, fetch, gather, length, resize, take
 
 # LLVM unrolls a shorter loop instead of vectorising it.
-_FEWEST_CELLS, _VECTOR = 48, 8
+FEWEST_CELLS, VECTOR = 48, 8
 
 
 class Axis(NamedTuple):
@@ -159,8 +159,8 @@ class Encoder(NamedTuple):
 
 def _height(lanes: int) -> int:
     """Return the fewest rows that make a long band of whole vectors."""
-    rows = _VECTOR // math.gcd(lanes, _VECTOR)
-    return rows * -(-_FEWEST_CELLS // (rows * lanes))
+    rows = VECTOR // math.gcd(lanes, VECTOR)
+    return rows * -(-FEWEST_CELLS // (rows * lanes))
 
 
 def for_lanes(lowered: LoweredSet, lanes: int) -> Encoder:

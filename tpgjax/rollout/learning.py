@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from envs_jax import Environment, Step
+from envs_jax import Environment
 from envs_jax.chance import derive
 from envs_jax.fusion import stored
 from envs_jax.settings import check_number
@@ -18,14 +18,14 @@ from tpgjax.chance import key_of
 from tpgjax.cores import change_on_all_cores, core_count
 from tpgjax.features import traces
 from tpgjax.features.agents import Agents
-from tpgjax.features.encoding import Encoder, LoweredSet
+from tpgjax.features.encoding import FEWEST_CELLS, VECTOR, Encoder, LoweredSet
 from tpgjax.features.programs import Gauges, Programs
 from tpgjax.features.sarsa import Learners, Percept, SarsaRules
 from tpgjax.features.stamps import Stamped
 from tpgjax.loops import each_cell, in_lock_step, most
 from tpgjax.tables import choose, gather, length, poke, roomy, take
 
-_MOST_LANES, _VECTOR = 64, 8
+_MOST_LANES = 128
 _MOST_STAMPS = 2**31
 
 
@@ -69,9 +69,9 @@ def learn(
         programs: Those whose bids the features measure, if any.
     """
     count, actions = length(agents.features), agents.weights.shape[1]
-    batches = core_count() if in_lock_step() else -(-count // _MOST_LANES)
+    batches = core_count() if in_lock_step() else _batches(count)
     each = -(-count // batches)
-    lane = jnp.arange(each if in_lock_step() or each < 32 else -(-each // _VECTOR) * _VECTOR)
+    lane = jnp.arange(each if in_lock_step() or each < 32 else -(-each // VECTOR) * VECTOR)
     numbers = jnp.arange(batches)[:, None] * each + lane[None]
     sets, first, seeds = gather((agents.features, agents.first, jax.random.key_data(keys)), numbers)
     used = (lane[None] < each) & (numbers < count)
@@ -104,6 +104,15 @@ def learn(
     words, (returns, steps) = change_on_all_cores(job, Stamped.of(agents.weights).words, batches)
     agents = agents._replace(weights=Stamped(words, actions).all_weights())
     return Lessons(agents, returns.reshape(-1, episodes)[:count], jnp.float32(steps).sum())
+
+
+def _batches(agents: int) -> int:
+    """Wide batches are quicker, but each core should have one.
+
+    None gets so narrow that a band holds two groups, since the cores would then affect rounding.
+    """
+    cores = core_count()
+    return max(1, min(cores * -(-agents // (cores * _MOST_LANES)), agents // FEWEST_CELLS))
 
 
 def _learn_lanes(
@@ -160,14 +169,15 @@ def _advance(
     over, episode = course.over == 1, jnp.minimum(course.episode + course.over, episodes)
     time = jnp.where(over, 0, course.time + 1)
     high, low = stored((derive(seeds[:, 0], episode), seeds[:, 1] + 2 * jnp.uint32(time)))
-    fresh, first_obs = jax.vmap(env.reset, out_axes=(0, 1))(key_of(high, low))
-    step_lanes = jax.vmap(env.step, out_axes=(0, Step(1, 0, 0, 0)))  # type: ignore[arg-type]
-    state, step = step_lanes(key_of(high, low), course.state, action)
 
-    inputs = choose(over, list(jnp.float32(first_obs)), list(jnp.float32(step.obs)))
-    state, inputs, (reward, terminated, truncated) = stored(
-        (choose(over, fresh, state), inputs, step[1:])
-    )
+    def move(key: Array, over: Array, state: Any, action: Array) -> Any:
+        (fresh, first), (state, step) = env.reset(key), env.step(key, state, action)
+        # Split before `vmap`, an observation is never put together.
+        inputs = list(jnp.float32(first)), list(jnp.float32(step.obs))
+        return *choose(over, (fresh, inputs[0]), (state, inputs[1])), step[1:]
+
+    moved = jax.vmap(move)(key_of(high, low), over, course.state, action)
+    state, inputs, (reward, terminated, truncated) = stored(moved)
     reward = jnp.where(over, 0, jnp.float32(reward))
     finite = functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
     ends = ~over & (terminated | truncated | (time >= env.max_steps))
