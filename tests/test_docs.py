@@ -1,5 +1,7 @@
 """The manual's examples run, and its tables are those of the code."""
 
+import inspect
+import operator
 import re
 from pathlib import Path
 
@@ -15,8 +17,26 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """Return the names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def api_entries(package):
+    """Yield each name, and its parameters if given, from the first column of a package's tables."""
+    pattern = rf"^\| `{package.__name__}` \|.*\n((?:\|.*\n)+)"
+    for table in re.findall(pattern, prose(ROOT / "docs/api.md"), re.MULTILINE):
+        for row in table.splitlines():
+            yield from re.findall(r"`([\w.]+)(\(.*?\))?`", row.split("|")[1])
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_and_links(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names, file = page.read_text(), {"__name__": __name__}, tmp_path / "example"
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
@@ -32,8 +52,43 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
             Path("sweep.toml").write_text(code)
         elif language == "toml":
             Config.of(read_config(file))
-    for link in re.findall(r"\]\(([\w./-]+)[#)]", text):
-        assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_resolve(page):
+    for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_readme_links_to_every_page():
+    readme, *others = PAGES
+    assert not [page.name for page in others if f"](docs/{page.name})" not in prose(readme)]
+
+
+@pytest.mark.parametrize("package", [tpgjax, envs_jax], ids=lambda package: package.__name__)
+def test_api_lists_the_public_names(package):
+    assert {name for name, _ in api_entries(package) if "." not in name} == set(package.__all__)
+
+
+@pytest.mark.parametrize("package", [tpgjax, envs_jax], ids=lambda package: package.__name__)
+def test_api_has_the_real_signatures(package):
+    for name, text in api_entries(package):
+        thing = operator.attrgetter(name)(package)
+        if not text:
+            assert not inspect.isroutine(thing), f"{name} needs its signature"
+            continue
+        listed = inspect.signature(eval(f"lambda {text[1:-1]}: None", dict(vars(package))))
+        listed, real = dict(listed.parameters), dict(inspect.signature(thing).parameters)
+        real.pop("self", None)
+        if hasattr(thing, "settings") and listed.pop("settings", None):
+            real = {key: each for key, each in real.items() if key not in thing.settings()}
+        assert list(listed) == list(real), name
+        for key, each in listed.items():
+            assert each.kind == real[key].kind, (name, key)
+            assert each.default is ... or each.default == real[key].default, (name, key)
 
 
 @pytest.mark.parametrize("name", [*envs_jax.ENVIRONMENTS, *tpgjax.ALGORITHMS])
