@@ -44,6 +44,8 @@ def make(name: str, /, **settings: Any) -> Environment:
     ('position', 'velocity', 'angle', 'spin')
     """
     library, colon, id = str(name).partition(":")
+    if not colon and "." in library:
+        raise InputError(f"your own environment is module:Class, as in tasks:Maze, not {name:.100}")
     if not colon:
         return look_up("environment", name, ENVIRONMENTS)(**settings)
     if library in LIBRARIES:

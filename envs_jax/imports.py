@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -16,4 +17,6 @@ def imported(name: str) -> Any:
         return pkgutil.resolve_name(name)
     except Exception as error:  # A module may raise anything.
         cause = f"{type(error).__name__}: {error!s:.300}"
+        if (last := traceback.extract_tb(error.__traceback__)[-1]).name == "<module>":
+            cause += f", in {last.filename}, line {last.lineno}"
         raise InputError(f"cannot import {name!r:.100} as package.module:NAME ({cause})") from error

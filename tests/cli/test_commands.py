@@ -106,7 +106,7 @@ def test_show_eval_and_list(tpgjax_command):
         ),
         ("train cartpole --base broken", "did you mean 'tpg-reinforce'?"),
         ("train cartpole --set lasting_registers=1", "must be true or false"),
-        ("train", "Missing argument"),
+        ("train", "name an environment"),
         ("trian cartpole", "train"),
         ("eval broken", "broken: not valid JSON"),
         ("show .", "Is a directory"),

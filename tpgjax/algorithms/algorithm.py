@@ -72,9 +72,7 @@ class Algorithm(Configurable, abc.ABC):
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, Environment):
-            raise InputError(
-                f"env must be an environment from envs_jax.make, not {self.env!r:.100}"
-            )
+            raise InputError(f"env must be envs_jax.make(name) or YourEnv(), not {self.env!r:.100}")
         unset = self.settings().keys() - vars(self).pop("_given")
         defaults = self._defaults()
         vars(self).update({name: defaults[name] for name in defaults.keys() & unset})

@@ -16,12 +16,13 @@ def command(
     name: Annotated[str | None, Argument(help="An environment or an algorithm.")] = None,
 ) -> None:
     """List the environments and algorithms, or the settings of one."""
-    if name is not None and ":" in name:
+    if name is not None and name.partition(":")[0] in envs_jax.LIBRARIES:
         for key, value in envs_jax.make(name).values().items():
             print(f"env.{key} = {value}")
         return
     if name is not None:
-        print(settings_table(look_up("name", name, {**ENVIRONMENTS, **ALGORITHMS})))
+        known = {name: type(envs_jax.make(name))} if ":" in name else ENVIRONMENTS
+        print(settings_table(look_up("name", name, {**known, **ALGORITHMS})))
         if name in ALGORITHMS and ALGORITHMS[name].task_defaults:
             print(f"\n{task_defaults_table(ALGORITHMS[name])}")
         return

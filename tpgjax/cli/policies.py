@@ -19,6 +19,8 @@ Instructions = Annotated[str | None, Option(help="Your own instructions, as modu
 
 
 def load(path: Path, env: str | None, instructions: str | None) -> Policy | FeaturePolicy:
+    for found in sorted([*path.glob("policy.json"), *path.glob("seed-*/policy.json")]):
+        raise InputError(f"{path} is a folder; did you mean {found}?")
     own: Any = imported(instructions) if instructions else ()
     own = own if isinstance(own, list | tuple) else [own]
     if not all(isinstance(each, Instruction) for each in own):

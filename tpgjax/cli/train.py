@@ -41,8 +41,8 @@ def _assignment(text: str) -> tuple[str, Any]:
 @trains
 def command(
     env: Annotated[
-        str, Argument(help="One of `tpgjax list`, gymnax:ID, gymnasium:ID or module:Class.")
-    ],
+        str | None, Argument(help="One of `tpgjax list`, gymnax:ID, gymnasium:ID or module:Class.")
+    ] = None,
     algorithm: Annotated[str | None, Option(help="By default, the best for the task.")] = None,
     preset: Annotated[str | None, Option(help="`paper` gives the published settings.")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
@@ -69,6 +69,8 @@ def command(
     given = {"environment": env} | (read_config(config) if config else {})
     given |= dict(map(_assignment, assignments or []))
     given |= {key: value for key, value in flags.items() if value is not None}
-    if given["environment"] != env:
+    if given["environment"] is None:
+        raise InputError("name an environment, as in `tpgjax train cartpole`, or give --config")
+    if env not in (None, given["environment"]):
         raise InputError(f"the settings are for {given['environment']!r:.100}, not {env!r}")
     return started([Config.of(given)], None, out)

@@ -1,6 +1,7 @@
 """What `train`, `sweep` and `resume` share: where they run, their progress and their results."""
 
 import inspect
+import math
 import shlex
 import statistics
 import sys
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from envs_jax import Classification, InputError
+from envs_jax import Classification, InputError, check
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.cli.progress import train_with_progress
 from tpgjax.loops import use_schedule
@@ -87,5 +88,7 @@ def _print_results(experiment: Experiment) -> None:
     else:
         print(f"Test mean: {mean} over {len(seeds)} runs of {TEST_EPISODES} episodes")
         print(f"Policies: {first} to {last}")
+    if min(scores[0]) == -math.inf:
+        check(points[0].config.algo.env)  # says what stopped being finite
     if isinstance(points[0].config.algo.env, Classification):
         print("Those were the training samples. For others: tpgjax eval POLICY --env module:NAME")

@@ -125,7 +125,7 @@ class Graph(NamedTuple):
             room = 256  # and few other sizes, so that most policies share compiled code
             while room < count:
                 room *= 4
-            padding = [(0, room - count), (0, 0)]
+            padding = [(0, room - int(count)), (0, 0)]
             return jax.tree.map(lambda array: np.pad(array[:count], padding[: array.ndim]), pool)
 
         learners, teams, *counts = jax.device_get(self)

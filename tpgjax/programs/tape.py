@@ -16,7 +16,7 @@ from tpgjax.loops import count_up
 from tpgjax.programs.instructions import Instruction, clamp
 from tpgjax.programs.memory import Memory
 from tpgjax.programs.program import Machine, loaded_inputs
-from tpgjax.tables import Packed, across, put, put_across, take
+from tpgjax.tables import Packed, across, put, put_across
 
 
 class Value(NamedTuple):
@@ -61,13 +61,13 @@ class Scratch(NamedTuple):
 
     slots: Array  # float32[slots, lanes]; flat for `Tape.tick`
     memory: Memory | None
-    inputs: Array | None = None  # float32[inputs, lanes], if they have no slots
+    inputs: Array | None = None  # float32[lanes, inputs], if they have no slots
 
     def load(self, inputs: Array) -> "Scratch":
         """Provide float32[inputs, lanes]."""
-        return (
-            self.filled(inputs, 0) if loaded_inputs(len(inputs)) else self._replace(inputs=inputs)
-        )
+        if loaded_inputs(len(inputs)):
+            return self.filled(inputs, 0)
+        return self._replace(inputs=inputs.T)
 
     def filled(self, values: Array, first: int) -> "Scratch":
         """Write rows of slots."""
@@ -80,8 +80,11 @@ class Scratch(NamedTuple):
     def fetch(self, value: Value) -> Array:
         """Return a value whose one term is an input."""
         assert self.inputs is not None
-        (row,), lanes = value.slot, jnp.arange(self.inputs.shape[1], dtype=jnp.uint32)
-        raw = self.inputs.at[row, lanes].get(mode="clip") if row.ndim else take(self.inputs, row)
+        (i,), lanes = value.slot, jnp.arange(len(self.inputs), dtype=jnp.uint32)
+        if i.ndim:
+            raw = self.inputs.at[lanes, i].get(mode="clip")
+        else:
+            raw = lax.dynamic_index_in_dim(self.inputs, i, 1, keepdims=False)
         return value.offset + value.scale[0] * clamp(raw.astype(jnp.float32))
 
     def seeded(self, words: Array, keep: Array | None = None) -> "Scratch":

@@ -1,6 +1,5 @@
 """One individual playing a batch of episodes, which are the vector lanes."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,10 +14,9 @@ from tpgjax.chance import key_of
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel, fits_kernel
-from tpgjax.loops import in_lock_step, most
+from tpgjax.loops import most
+from tpgjax.programs.program import loaded_inputs
 from tpgjax.tables import choose
-
-_FEW_INPUTS = 24
 
 
 class Starts(NamedTuple):
@@ -72,16 +70,6 @@ def step_words(keys: Array, time: Array) -> Array:
     return derive(derive(seed, time), salt)
 
 
-def all_finite(obs: Array) -> Array:
-    """`isfinite(obs).all(0)`, which a CPU would work out one lane at a time."""
-    if len(obs) <= _FEW_INPUTS:
-        return functools.reduce(jnp.logical_and, map(jnp.isfinite, obs))
-    if in_lock_step():
-        return jnp.isfinite(obs).all(0)
-    usual = (lax.bitcast_convert_type(obs, jnp.int32) & 0x7FFFFFFF).max() < 0x7F800000
-    return lax.cond(usual, lambda: jnp.ones(obs.shape[1], bool), lambda: jnp.isfinite(obs).all(0))
-
-
 def transition(
     env: Environment, keys: Array, time: Array, states: Any, action: Any
 ) -> tuple[Any, Array, Array, Array, Array]:
@@ -96,7 +84,9 @@ def transition(
     shape = len(env.input_names), len(keys)
     chex.assert_shape(step.obs, shape, custom_message="reset and step must agree")
     obs, reward = jnp.float32(step.obs), jnp.float32(step.reward)
-    finite = all_finite(obs) & jnp.isfinite(reward)
+    # XLA vectorises a long product, unlike a long `all`. The weights keep the sum in range.
+    summed = obs if loaded_inputs(len(obs)) else (obs.T @ jnp.full(len(obs), 2**-20, "f"))[None]
+    finite = jnp.isfinite(summed).all(0) & jnp.isfinite(reward)
     return states, obs, reward, finite, step.terminated | step.truncated
 
 
@@ -119,6 +109,10 @@ def play_lanes(
     """
     any_action = actions.placeholder(actor.space, len(used))
     env_fits = fits_kernel(transition, env, starts.keys, jnp.int32(0), starts.states, any_action)
+
+    def turned(lanes: Lanes) -> Lanes:
+        """Many inputs are carried as the environment writes them, so that none is copied."""
+        return lanes if loaded_inputs(actor.inputs) else lanes._replace(obs=lanes.obs.T)
 
     def advance(lanes: Lanes) -> Lanes:
         alive, words = lanes.alive == 1, step_words(starts.keys, lanes.time)
@@ -160,9 +154,11 @@ def play_lanes(
         steps=jnp.int32(0),
         record=record,
     )
-    return lax.while_loop(
-        lambda at: most(at.playing > 0) & (at.time < env.max_steps), advance, first
-    )
+
+    def lasts(lanes: Lanes) -> Array:
+        return most(lanes.playing > 0) & (lanes.time < env.max_steps)
+
+    return turned(lax.while_loop(lasts, lambda at: turned(advance(turned(at))), turned(first)))
 
 
 def visited(env: Environment, actor: Actor, who: Array, starts: Starts) -> tuple[Array, Array]:

@@ -20,6 +20,7 @@ from tpgjax.tables import length
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.
 _MOST_ON_A_CORE, _MOST_IN_LOCK_STEP = 8, 256
+_SMALL = 2**25  # bytes of state
 _BYTES_OF_A_CORE = 2**31  # taken to be its share of the host's memory
 
 
@@ -92,7 +93,7 @@ class Batch:
     """The states of some runs, on the devices. It has room for `size` runs or a few more."""
 
     def __init__(self, algos: Sequence[Algorithm], seeds: Sequence[int], size: int) -> None:
-        self._mesh, self._count = Mesh(all_devices(), "cores"), len(algos)
+        self._mesh = Mesh(all_devices(), "cores")
         cores = self._mesh.size if size > 1 else 1
         rounds = -(-size // cores)
         # Runs are dealt out in turn, and the last one fills the places that are left.
@@ -100,6 +101,7 @@ class Batch:
         self._runs, self._rows = np.minimum(turns, len(algos) - 1), turns.argsort()[: len(algos)]
         self._algos = jax.tree.map(self._stack, *algos)
         self._seeds = np.array(seeds, np.uint32)[self._runs]
+        self._everyone = np.ones(len(self._runs), bool)
         self._compiled: dict[Any, Any] = {}
         self.size, self.compile_seconds = size, 0.0
 
@@ -107,26 +109,29 @@ class Batch:
         """Return the share of a device's memory that a step needs."""
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _BYTES_OF_A_CORE)
         state, _ = self._compile(_init, self._seeds).out_info
-        need = self._compile(_step, state, self._runs > 0).memory_analysis()
+        need = self._compile(_step, state, self._everyone).memory_analysis()
         return (need.argument_size_in_bytes + need.temp_size_in_bytes) / limit
 
     def start(self) -> None:
         self._state, _ = self._call(_init, self._seeds)
 
-    def step(self, due: Sequence[bool]) -> list[Any]:
+    def step(self, due: Sequence[bool], is_early: bool = False) -> list[Any]:
         """Advance the due runs. Returns the diagnostics of each, or None if it did not advance."""
         marks = np.zeros(len(self._runs), bool)
         marks[self._rows] = due
         self._state, results = self._advance(marks)
         infos, overflows = zip(*self._split(results), strict=True)
         if any(overflows):
-            self._grow()
+            # Each capacity costs a compilation, and a pool that fills early will fill again.
+            size = sum(array.nbytes for array in jax.tree.leaves(self._state))
+            for _ in range(2 if is_early and size < _SMALL else 1):
+                self._grow()
         advanced = np.logical_and(due, np.logical_not(overflows))
         return [info if did else None for info, did in zip(infos, advanced, strict=True)]
 
     def blank_info(self) -> Any:
         """Return the types of a generation's diagnostics."""
-        return self._compile(_step, self._state, self._runs > 0).out_info[1][0]
+        return self._compile(_step, self._state, self._everyone).out_info[1][0]
 
     def champions(self) -> list[Any]:
         return self._split(self._call(_champion, self._state)[1])
@@ -146,7 +151,7 @@ class Batch:
         def state(run: int) -> Any:
             return self._filled(lambda name, _: arrays[name][run])
 
-        return list(map(state, range(self._count)))
+        return list(map(state, range(len(self._rows))))
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """Take on states from `arrays`, growing to their capacity."""

@@ -50,6 +50,8 @@ class Config:
         physics = {key[4:]: value for key, value in given.items() if key.startswith("env.")}
         env = envs_jax.make(given["environment"], **physics)
         check_own(env)
+        for name in physics.keys() - env.values().keys():
+            raise InputError(f"env.{name} would not be saved; declare it with envs_jax.setting")
         env_keys = [f"env.{name}" for name in env.values() | physics]
         algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
         if "grid" in given:

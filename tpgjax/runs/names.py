@@ -17,10 +17,13 @@ LENGTHS = "generations", "rounds"  # the settings that a resumed run may raise
 def run_name(algo: Algorithm, seed: int) -> str:
     """Return a digest of all that decides the course of a run, which its length does not."""
     settings = sorted((k, _outline(v)) for k, v in algo.values().items() if k not in LENGTHS)
+    settings += [("measures", _outline(own))] if (own := getattr(algo, "measures", ())) else []
     text = repr((algo.name, settings, algo.env.name, algo.env.values(), seed))
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
-    data = [leaf for leaf in jax.tree.leaves(algo.env) if np.ndim(leaf)]
-    for leaf in [*jax.tree.leaves(getattr(algo, "base", None)), *data]:
+    given = getattr(algo, "base", None), getattr(algo, "params", None)
+    fields = jax.tree.leaves_with_path(algo.env)
+    unnamed = [leaf for (key, *_), leaf in fields if key.name not in algo.env.settings()]
+    for leaf in [*jax.tree.leaves(given), *unnamed]:
         digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()[:32]
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 import envs_jax
 from envs_jax import Classification, Environment, InputError
-from envs_jax.settings import unknown
+from envs_jax.imports import imported
 from tpgjax.features.measures import Measure
 from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.policy import Policy, check_fit, check_policy
@@ -78,13 +79,30 @@ def load_policy(
     with blame(Path(path)):
         record = parse_record(read_bytes(Path(path), MOST_MEGABYTES))
         saved = record.environment
-        env = envs_jax.make(env, **saved.settings) if isinstance(env, str) else env or _named(saved)
+        env = _made(env, saved) if isinstance(env, str) else env or _named(saved)
+        if not isinstance(env, Environment):
+            raise InputError(f"env must be an environment or its name, not {env!r:.100}")
         check_fit(saved.name, saved.inputs, read_space(saved.actions), env)
         if isinstance(env, Classification) and env.values() != saved.settings:
             raise InputError(f"the environment needs this policy's {saved.settings!s:.200}")
         if isinstance(record, FeatureRecord):
             return read_features(record, env, measures, instructions)
         return read_graph(record, env, instructions, module)
+
+
+def _made(name: str, saved: EnvironmentRecord) -> Environment:
+    """Make the environment that a user names, with the settings of training."""
+    library, colon, _ = name.partition(":")
+    if not colon and name != saved.name:
+        return envs_jax.make(name)  # which does not fit
+    own = colon and library not in envs_jax.LIBRARIES and imported(name)
+    for key, value in own.values().items() if isinstance(own, Environment) else ():
+        if isinstance(value, int | float) and value != saved.settings.get(key):
+            raise InputError(
+                f"{name} has another {key} than in training. Name its class for the settings of "
+                "training, or use tpgjax.evaluate for others"
+            )
+    return envs_jax.make(name, **saved.settings)
 
 
 def _named(saved: EnvironmentRecord) -> Environment:
@@ -94,11 +112,13 @@ def _named(saved: EnvironmentRecord) -> Environment:
         return Classification(np.zeros((0, len(saved.inputs))), [], saved.inputs, classes)
     library, _, id = saved.name.partition(":")
     is_foreign = library in envs_jax.LIBRARIES and ":" not in id
-    advice = "pass your own environment to load_policy, or as --env module:Class"
-    if saved.own:
-        raise InputError(f"it was trained in a variant of {saved.name!r:.100}; {advice}")
-    if not is_foreign and saved.name not in envs_jax.ENVIRONMENTS:
-        raise InputError(f"{unknown('environment', saved.name, envs_jax.ENVIRONMENTS)} Or {advice}")
+    if saved.own or not (is_foreign or saved.name in envs_jax.ENVIRONMENTS):
+        slips = [] if saved.own else get_close_matches(saved.name[:100], envs_jax.ENVIRONMENTS, 1)
+        raise InputError(
+            "pass your own environment as --env module:Class, or to load_policy; this is for "
+            + "a variant of " * saved.own
+            + "".join([f"{saved.name!r:.100}", *(f"; did you mean {name!r}?" for name in slips)])
+        )
     # Nor may it open windows, start processes, download data or read other files.
     settings = {k: v for k, v in saved.settings.items() if k not in ("processes", "render_mode")}
     has_path = any(re.search(r"[/\\]|\.[a-z]", json.dumps(value)) for value in settings.values())

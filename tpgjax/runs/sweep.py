@@ -80,7 +80,10 @@ def find_points(folder: Path) -> tuple[list[Path], Sweep | None, dict[str, Any]]
     """Return a folder's points, its sweep and the sweep's settings. A run is its own only point."""
     if not (file := folder / SWEEP_FILE).exists():
         if not (folder / CONFIG_FILE).exists():
-            raise InputError(f"{folder} holds no run: it has no {CONFIG_FILE} or {SWEEP_FILE}")
+            lack = (
+                f"it has no {CONFIG_FILE} or {SWEEP_FILE}" if folder.is_dir() else "no such folder"
+            )
+            raise InputError(f"{folder} holds no run: {lack}")
         return [folder], None, {}
     sweep, given = Sweep.read(file)
     paths = sweep.paths(folder)

@@ -37,6 +37,8 @@ def train(
         checkpoints: A folder in which to save the run, and from which the same call resumes it.
         checkpoint_seconds: Between two checkpoints; by default at least 30.
     """
+    if not isinstance(algo, Algorithm):
+        raise InputError(f"train takes an algorithm, such as tpgjax.TPG(env), not {algo!r:.100}")
     if generations is not None:
         algo = algo.replace(generations=generations)
     (result,) = train_many(

@@ -125,7 +125,8 @@ class Trainer:
         if places[0]:
             self._restore(runs, batch, [place for place in places if place])
         while any(due := [run.is_due for run in runs]):
-            for run, info in zip(runs, batch.step(due), strict=True):
+            is_early = any(2 * len(run.history) < run.stage.steps for run in runs)
+            for run, info in zip(runs, batch.step(due, is_early), strict=True):
                 if info is not None:
                     self._note(run, type(info)(*map(_plain, info)))
             if self.checkpoints:
