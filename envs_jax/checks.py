@@ -4,7 +4,7 @@ import collections
 import math
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from jax import Array
 
 from envs_jax.environment import Environment, Step
 from envs_jax.settings import InputError, check_number
-from envs_jax.spaces import Box, Discrete, Mixed, Space
+from envs_jax.spaces import Box, Discrete, Mixed, Space, parts_of
 
 LONGEST_PLAY = 1000
 _LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "chex", "flax", *sys.stdlib_module_names}
@@ -89,17 +89,13 @@ def _is_count(value: Any) -> bool:
     return (type(value) is int or isinstance(value, np.integer)) and 0 < int(value) < 2**31
 
 
-def _parts(space: Space) -> Sequence[Any]:
-    return space.parts if isinstance(space, Mixed) and space.parts else [space]
-
-
 def _check_declarations(env: Environment) -> None:
     names: Any = env.input_names
     are_names = isinstance(names, tuple | list) and all(isinstance(n, str) and n for n in names)
     _require(are_names and bool(names), "input_names must be a tuple of names, as in ('x',)", names)
     repeated = [name for name, count in collections.Counter(names).items() if count > 1]
     _require(not repeated, "input_names must all differ", tuple(repeated))
-    for part in _parts(env.action_space):
+    for part in parts_of(env.action_space):
         rule = "action_space must be envs_jax's Discrete or Box, or a Mixed of those"
         _require(isinstance(part, Discrete | Box), rule, part)
         if isinstance(part, Discrete):
@@ -165,7 +161,7 @@ def _draw(space: Space, rng: np.random.Generator, count: int) -> tuple[Any, Any]
         rng.integers(part.n, size=count, dtype=np.int32)
         if isinstance(part, Discrete)
         else np.float32(rng.uniform(part.low, part.high, (count, len(part.low))))
-        for part in _parts(space)
+        for part in parts_of(space)
     )
     seeds = rng.integers(2**31, size=count, dtype=np.int32)
     return seeds, action if isinstance(space, Mixed) else action[0]

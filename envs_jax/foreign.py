@@ -82,6 +82,13 @@ class Spaces:
                 raise InputError(f"a Box of actions needs finite, real bounds, unlike {leaf}")
         return parts[0] if len(parts) == 1 else Mixed(tuple(parts))
 
+    @property
+    def starts(self) -> list[int]:
+        """The number of the first option of each part of an action; 0 for a real one."""
+        leaves = (leaf for _, leaf in _leaves(self.actions, "action"))
+        parts = ([range(1)] if isinstance(x, spaces.Box) else _options(x) for x in leaves)
+        return [options.start for each in parts for options in each]
+
     def inputs(self, observation: Any, xp: Any = np) -> Any:
         """Return float32[..., inputs]."""
         blocks = []

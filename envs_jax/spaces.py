@@ -1,6 +1,7 @@
 """What observations and actions can be."""
 
 import dataclasses
+from typing import Any
 
 import jax
 
@@ -38,3 +39,8 @@ class Mixed:
 
 
 Space = Discrete | Box | Mixed
+
+
+def parts_of(space: Space) -> tuple[Any, ...]:
+    """Return the parts of a mixed action, or else the action alone."""
+    return space.parts if isinstance(space, Mixed) and space.parts else (space,)

@@ -59,7 +59,7 @@ def test_reinforce_in_one_go_or_from_a_saved_policy(tpgjax_command):
     tpgjax_command("train cartpole --generations 3 --out first")
     tpgjax_command(f"{head} --base first/seed-0/policy.json --out second")
     shutil.rmtree("first")
-    tpgjax_command("train cartpole-continuous --config second/config.toml --out third")
+    tpgjax_command("train --config second/config.toml --out third")
     assert (
         len({Path(run, "seed-0/policy.json").read_text() for run in ("both", "second", "third")})
         == 1

@@ -33,6 +33,11 @@ class Careless(Sorter):
 
 soft = lambda a, b, k: a + k * jnp.tanh(b)
 OWN = [tpgjax.Instruction("soft", soft, "{a} + {k}*tanh({b})", reads="abk")]
+
+class Leaky(Sorter):
+    leak: float = 0.1
+
+generous = Sorter(pay=3)
 """
 
 
@@ -57,6 +62,22 @@ def test_the_commands(tpgjax_command):
     assert scores["mean"] == json.loads(Path("a/summary.json").read_text())["runs"][0]["test_mean"]
     assert scores["mean"] > 7.2
     assert "tanh(" in tpgjax_command(f"show {policy} --env own_task:Sorter {own}").out
+    assert "another pay" in tpgjax_command(f"eval {policy} --env own_task:generous {own}", 2).err
+    assert f"did you mean {policy}?" in tpgjax_command("show a", 2).err
+
+
+@pytest.mark.usefixtures("module")
+def test_a_newcomers_mistakes(tpgjax_command):
+    Path("broken.py").write_text("\nDiscrete(2)")
+    for arguments, message in {
+        "train own_task:Leaky --set env.leak=1": "env.leak would not be saved",
+        "train own_task.Sorter": "module:Class",
+        "train broken:Task": "broken.py, line 2",
+        "resume nowhere": "no such folder",
+        f"eval {STORED / 'policy-1.json'} --env pendulum": "is for the environment 'cartpole'",
+    }.items():
+        assert message in tpgjax_command(arguments, 2).err
+    assert "For a right answer." in tpgjax_command("list own_task:Sorter").out
 
 
 @pytest.mark.usefixtures("module")

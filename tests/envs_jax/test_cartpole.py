@@ -96,3 +96,10 @@ def test_the_continuous_form_pushes_with_50_newtons_times_the_clipped_action(act
     _, ours = step(env, envs_jax.CartPoleState(*start, np.int32(0)), np.float32([action]))
     np.testing.assert_allclose(ours.obs, gym.step(1)[0], rtol=2e-6, atol=2e-7)
     assert env.replace(gravity=3).discrete() == envs_jax.make("cartpole", gravity=3)
+
+
+def test_a_step_stays_float32_under_float64_physics():
+    state, _ = (env := envs_jax.make("cartpole")).reset(key := jax.random.key(0))
+    with jax.enable_x64():
+        _, step = jax.eval_shape(type(env).step, jax.tree.map(np.float64, env), key, state, 1)
+    assert step.obs.dtype == np.float32

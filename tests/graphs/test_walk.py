@@ -5,6 +5,7 @@ import pytest
 import tpgjax
 from tests import oracle
 from tests.helpers import load_content, policy_content
+from tpgjax.graphs.lowered import LoweredGraph
 
 
 @jax.jit
@@ -66,3 +67,13 @@ def test_a_hand_built_cycle_is_refused(tmp_path, cartpole):
     ):
         with pytest.raises(tpgjax.InputError, match="team 0 points to team 0"):
             use()
+
+
+def test_a_simplified_graph_is_smaller_and_decides_alike(evolved):
+    algo, result = evolved
+    actor = algo.actor(result.state.graph)
+    simple = actor.replace(graph=jax.jit(LoweredGraph.simplified)(actor.graph))
+    inputs = np.float32(np.random.default_rng(1).normal(size=(4, 32)) * 0.3)
+    for team in range(result.state.graph.team_count):
+        np.testing.assert_array_equal(act(simple, team, inputs), act(actor, team, inputs))
+    assert simple.graph.sizes.sum() < actor.graph.sizes.sum()

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import envs_jax
 import tpgjax
 from envs_jax import Box, Discrete, Mixed
 from tests import oracle
@@ -176,6 +177,7 @@ def test_the_memory_head_gives_each_output_its_own_columns(tmp_path):
         tpgjax.InputError, match="a column of memory for each output.* the nearest is 5"
     ):
         tpgjax.TPGMemory(Wide(), registers=4)
+    assert tpgjax.TPGMemory(envs_jax.make("mini-soccer")).registers == 5
 
 
 def test_an_agent_remembers_until_it_is_reset(tmp_path):

@@ -191,3 +191,10 @@ def test_removing_introns_keeps_exactly_the_lines_that_reach_the_bid():
                 needed -= {target} if STABLE[op].name in {"double", "halve", "cos"} else set()
                 needed |= set() if mode else {source}
         assert oracle.lines_of(shorter, i) == expected
+
+
+@pytest.mark.parametrize("inputs", [2, 30])
+def test_an_input_without_gain_keeps_its_bias(inputs):
+    machine = Machine(STABLE, 2, inputs, scaling=np.float32([[0, 0.5]] * inputs))
+    tape = tpgjax.lower(machine, assemble(machine, "add r0 $x"))
+    assert run_all(tape, np.ones((inputs, 1), np.float32)).item() == 0.5

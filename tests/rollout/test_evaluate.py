@@ -48,6 +48,16 @@ class Wide(Guess):
     input_names = ("sign", *map(str, range(499)))
 
 
+class Late(Wide):
+    """After a step, its last two inputs are `extra`."""
+
+    extra: float = 0.0
+
+    def step(self, key, state, action):
+        state, step = super().step(key, state, action)
+        return state, step._replace(obs=jnp.append(step.obs[:-2], jnp.full(2, self.extra)))
+
+
 @pytest.mark.parametrize(
     ("env", "expected"), [(Guess(), 10), (Discounted(), 2 - 0.5**9), (Awkward(), 10), (Wide(), 10)]
 )
@@ -131,3 +141,9 @@ def test_misdeclared_environments_and_misplaced_arguments_are_named(tmp_path, ca
     ]:
         with pytest.raises(envs_jax.InputError, match=message):
             mistake()
+
+
+@pytest.mark.parametrize(("extra", "expected"), [(3e38, 10), (np.inf, -np.inf), (np.nan, -np.inf)])
+def test_one_of_many_inputs_can_spoil_an_episode(tmp_path, extra, expected):
+    env = Late(extra)
+    assert tpgjax.evaluate(guess_policy(tmp_path, env), env, KEY, 3).tolist() == [expected] * 3

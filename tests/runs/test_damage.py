@@ -206,7 +206,7 @@ def test_a_huge_file_is_not_read(tpgjax_command, name):
         ("version = true", "its version is True"),
         ("selection = [1]", "unknown selection [1]"),
         ("roots = 1000000", "roots × max_team_size × max_length"),
-        ("roots = 9999\nregisters = 256\nlasting_registers = true", "× lasting registers"),
+        ("roots = 9999\nregisters = 256\nlasting_registers = true", "× registers"),
         ("finalists = 10000\nvalidation_episodes = 100000", "finalists ×"),
         ("algorithm = 'feature-discovery'\nagents = 100000", "agents × actions"),
     ],

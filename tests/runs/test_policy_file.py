@@ -42,7 +42,7 @@ def test_own_environments_and_instructions_are_passed_in(tmp_path):
     policy, path = tpgjax.train(algo, 3).policy, tmp_path / "policy.json"
     tpgjax.save_policy(policy, path)
     assert "times(" in path.read_text()
-    with pytest.raises(InputError, match="unknown environment 'guess'"):
+    with pytest.raises(InputError, match="own environment .* for 'guess'"):
         tpgjax.load_policy(path)
     with pytest.raises(InputError, match="unknown instruction 'times'"):
         tpgjax.load_policy(path, Odd())

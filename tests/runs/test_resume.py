@@ -138,6 +138,18 @@ def test_a_users_own_objects_are_told_apart(cartpole):
     assert name(selection=lambda *a: a[0]) != name(selection=lambda *a: a[1])
 
 
+def test_what_is_no_setting_tells_runs_apart_too(cartpole):
+    class Windy(type(cartpole)):
+        wind: float = 0.0
+
+    def sarsa(tiles):
+        own = tpgjax.Measure("Own", ("scalar",), abs, tiles=tiles)
+        return tpgjax.Sarsa(cartpole, features="Own(angle)", measures=(own,))
+
+    for make in lambda x: tpgjax.TPG(Windy(x)), lambda x: tpgjax.TPGMemory(cartpole, x), sarsa:
+        assert run_name(make(2), 0) == run_name(make(2), 0) != run_name(make(3), 0)
+
+
 def test_a_stored_checkpoint_opens_after_its_pools_grew(cartpole, tmp_path):
     shutil.copytree(STORED / "checkpoints-1", tmp_path / "copy")
     (saved,) = tpgjax.runs.checkpoints.Checkpoints(tmp_path / "copy").saved

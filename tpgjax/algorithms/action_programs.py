@@ -16,9 +16,8 @@ class TPGActionPrograms(TPG):
     name = "tpg-action-programs"
 
     def _defaults(self) -> dict[str, Any]:
-        defaults = super()._defaults()
-        usual = defaults.get("registers", self.settings()["registers"].default)
-        return defaults | {"registers": min(max(usual, self._outputs + 2), MOST_REGISTERS)}
+        usual, wanted = self.settings()["registers"].default, self._outputs + 2
+        return super()._defaults() | {"registers": min(max(usual, wanted), MOST_REGISTERS)}
 
     def _check_actions(self, space: Space) -> None:
         name = "registers, with one for each output,"
@@ -30,7 +29,5 @@ class TPGActionPrograms(TPG):
 
     @property
     def _outputs(self) -> int:
-        head = self.head
-        return (
-            len(head.outputs(self.env.action_space)) if isinstance(head, ActionProgramHead) else 1
-        )
+        head, space = self.head, self.env.action_space
+        return len(head.outputs(space)) if isinstance(head, ActionProgramHead) else 1

@@ -1,6 +1,7 @@
 """What every algorithm offers."""
 
 import abc
+import math
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -8,10 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import Classification, Discrete, Environment, InputError, setting
-from envs_jax.settings import Configurable, look_up
+from envs_jax.settings import Configurable, check_number, look_up
 from tpgjax.graphs.graph import Graph
 from tpgjax.heads.policy import AnyPolicy
 
+MOST_SCORES = 10**8
 _FEW_INPUTS = 32
 
 
@@ -77,6 +79,10 @@ class Algorithm(Configurable, abc.ABC):
         defaults = self._defaults()
         vars(self).update({name: defaults[name] for name in defaults.keys() & unset})
         super().__post_init__()
+
+    def _check_size(self, *names: str, most: int) -> None:
+        """Settings that are each in range can together ask for terabytes."""
+        check_number(" × ".join(names), math.prod(getattr(self, n) for n in names), int, 1, most)
 
     def _defaults(self) -> dict[str, Any]:
         """Return the defaults that depend on the task."""

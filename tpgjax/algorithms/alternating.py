@@ -107,8 +107,7 @@ class TPGAlternating(TPGMemory):
 
         def validate(params: Any) -> tuple[Array, Array]:
             starts = Starts.draw(self.env, jax.random.fold_in(key, self.updates), 2 * self.batch)
-            used = jnp.ones(2 * self.batch, bool)
-            played = play_lanes(self.env, actor.with_params(params), root, starts, used)
+            played = play_lanes(self.env, actor.with_params(params), root, starts)
             return played.returns.mean(), jnp.float32(played.steps)
 
         both = jax.tree.map(lambda *pair: jnp.stack(pair), state.params, trained)

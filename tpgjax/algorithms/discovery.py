@@ -59,6 +59,7 @@ class Discovery(SarsaAlgorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_size("agents", "actions", most=10**5)
         self.vocabulary.readings  # noqa: B018  # checks the featurizers
         if self.programs and SCALAR not in self.vocabulary.measures:
             raise InputError("programs are tiled by the featurizer Scalar, so list it")

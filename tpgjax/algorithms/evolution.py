@@ -4,14 +4,12 @@ from typing import ClassVar
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, resolve
-from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.algorithm import MOST_SCORES, Algorithm
 from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.graphs.selection import SELECTIONS, Selection
 from tpgjax.programs.instructions import CONSTANTS, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine, unit_scaling
-
-_MOST_SCORES = 10**8
 
 
 class Evolution(Algorithm):
@@ -99,8 +97,11 @@ class Evolution(Algorithm):
         check_number(
             "min_length, which cannot exceed max_length,", self.min_length, int, 1, self.max_length
         )
-        most = _MOST_SCORES // self.roots
-        check_number(f"with {self.roots} roots, episodes", self.episodes, int, 1, most)
+        self._check_size("roots", "episodes", most=MOST_SCORES)
+        self._check_size("finalists", "validation_episodes", most=MOST_SCORES)
+        self._check_size("roots", "max_team_size", "max_length", most=2**26)
+        if self.lasting_registers:
+            self._check_size("roots", "max_team_size", "registers", most=2**22)
         if self.remutations and self.env.on_host:
             raise InputError(f"remutations needs an environment in JAX, unlike {self.env.name}")
         if len(set(self.env.input_names)) < self._unscaled.inputs:

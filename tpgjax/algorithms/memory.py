@@ -22,6 +22,10 @@ class TPGMemory(TPG):
     memory: str | tuple[float, ...] = TPG.with_default("memory", "wright")
     noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 0)
 
+    def _defaults(self) -> dict[str, Any]:
+        usual, outputs = self.settings()["registers"].default, actions.width(self.env.action_space)
+        return super()._defaults() | {"registers": min(max(usual, outputs), MOST_REGISTERS)}
+
     def _check_actions(self, space: Space) -> None:
         if not self._unscaled.memory:
             raise InputError("tpg-memory acts through its memory; did you mean memory = 'wright'?")

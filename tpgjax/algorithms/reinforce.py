@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, resolve
-from tpgjax.algorithms.algorithm import Info
+from tpgjax.algorithms.algorithm import MOST_SCORES, Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.cores import on_all_cores, scan_rows_on_all_cores
@@ -23,6 +23,7 @@ from tpgjax.heads.network import Linear, NetworkActor, NetworkHead
 from tpgjax.heads.policy import Policy, check_graph, check_inputs
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Starts
+from tpgjax.rollout.evaluate import returns_of
 from tpgjax.rollout.reinforce import (
     MOST_EXPERIENCE,
     Critic,
@@ -31,7 +32,6 @@ from tpgjax.rollout.reinforce import (
     explore,
     policy_gradient,
 )
-from tpgjax.rollout.schedule import play
 from tpgjax.tables import blank, take
 
 NETWORKS: dict[str, Any] = {"linear": Linear}
@@ -105,6 +105,7 @@ class TPGReinforce(Evolution):
     def __post_init__(self) -> None:
         super().__post_init__()
         actions.width(self.env.action_space)
+        self._check_size("restarts", "validation_episodes", most=MOST_SCORES)
         if self.env.on_host:
             raise InputError(f"{self.name} needs an environment in JAX, unlike {self.env.name}")
         if self.textbook and self.critic:
@@ -179,14 +180,10 @@ class TPGReinforce(Evolution):
 
     def champion(self, state: ReinforceState) -> Policy:
         """Return the base with the head that has the best mean on fresh episodes."""
-        policy = self._policy(take(state.params, 0))
-        actor = policy.actor()
-        assert isinstance(actor, NetworkActor)
-        starts = Starts.draw(self.env, _keys(state)[1], self.validation_episodes)
+        key = _keys(state)[1]
 
         def validate(params: Any) -> Array:
-            own = actor.with_params(params)
-            return play(self.env, own, policy.root[None], jnp.int32(1), starts).returns.mean()
+            return returns_of(self._policy(params), self.env, key, self.validation_episodes).mean()
 
         return self._policy(take(state.params, lax.map(validate, state.params).argmax()))
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from envs_jax import Discrete, InputError, setting
 from envs_jax.settings import check_number
-from tpgjax.algorithms.algorithm import Algorithm, spread_of
+from tpgjax.algorithms.algorithm import MOST_SCORES, Algorithm, spread_of
 from tpgjax.cores import on_all_cores
 from tpgjax.features.agents import Agents
 from tpgjax.features.fixed_sets import hand_coded, of_scalars, tabular
@@ -24,7 +24,7 @@ from tpgjax.features.sarsa import SarsaRules
 from tpgjax.heads.policy import Policy
 from tpgjax.rollout.learning import learn
 
-_MOST_SCORES, _MOST_POOL = 10**8, 2**30
+_MOST_POOL = 2**30
 
 
 class SarsaAlgorithm(Algorithm):
@@ -44,8 +44,7 @@ class SarsaAlgorithm(Algorithm):
             raise InputError(f"{self.name} needs one discrete action, unlike {env.name}")
         if not env.components.columns(env.input_names):
             raise InputError(f"{self.name} needs {env.name} to declare its components")
-        most = _MOST_SCORES // self.agents
-        check_number(f"with {self.agents} agents, episodes", self.episodes, int, 1, most)
+        self._check_size("agents", "episodes", most=MOST_SCORES)
 
     @property
     def actions(self) -> int:

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 
 from envs_jax import Box, Discrete, InputError, Mixed, Space
 from envs_jax.chance import derive
+from envs_jax.spaces import parts_of
 from tpgjax.chance import open_fraction
 
 _FEW = 32
@@ -36,7 +37,7 @@ def width(space: Space) -> int:
 def split(space: Space, outputs: Sequence[Any]) -> Iterator[tuple[Discrete | Box, list[Any]]]:
     """Pair each part of an action with its outputs."""
     remaining = iter(outputs)
-    for part in space.parts if isinstance(space, Mixed) else [space]:
+    for part in parts_of(space):
         yield part, list(outputs if part is space else itertools.islice(remaining, width(part)))
 
 

@@ -1,12 +1,13 @@
 """From a head's outputs to the struct that an exported policy returns."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 import envs_jax
-from envs_jax import Box, Discrete, Environment, Mixed, Space
+from envs_jax import Box, Discrete, Environment, Space
+from envs_jax.spaces import parts_of
 from tpgjax.heads import actions
 from tpgjax.report.c_unit import Unit, indented, linear, number, string
 
@@ -40,10 +41,9 @@ def action_struct(
 ) -> tuple[list[str], list[str]]:
     """Return the fields of the struct, and the statements that fill in `action`."""
     space, fields, lines = env.action_space, [], []
-    parts = space.parts if isinstance(space, Mixed) else (space,)
-    for i, (part, values, start) in enumerate(
-        zip(parts, decided, _starts(env, parts), strict=True)
-    ):
+    foreign = env.name.partition(":")[0] in envs_jax.LIBRARIES
+    for i, (part, values) in enumerate(zip(parts_of(space), decided, strict=True)):
+        start = cast(Any, env).spaces.starts[i] if foreign else 0
         suffix = str(i) * (part is not space)
         if isinstance(part, Box):
             ranges = " ".join(f"[{a:g}, {b:g}]" for a, b in zip(part.low, part.high, strict=True))
@@ -54,7 +54,7 @@ def action_struct(
             fields.append(f"{kind} choice{suffix}; // {start} to {start + part.n - 1}")
             shift = f"({kind}){start} + " * bool(start)
             lines.append(f"action.choice{suffix} = {shift}{values[0]};")
-    if env.labels and not _is_foreign(env):
+    if env.labels and not foreign:
         kind, labels = _literals(np.array(env.labels).tolist())
         rows = indented(f"{label}," for label in labels)
         unit.define("labels", "\n".join([f"static {kind}const labels[] = {{", *rows, "};"]))
@@ -67,25 +67,3 @@ def _literals(labels: Sequence[Any]) -> tuple[str, list[str]]:
     if all(isinstance(x, int | float) and x % 1 == 0 and abs(x) < 2**63 for x in labels):
         return "int64_t ", [str(int(label)) for label in labels]
     return "const char *", [string(str(label)) for label in labels]
-
-
-def _is_foreign(env: Environment) -> bool:
-    return env.name.partition(":")[0] in envs_jax.LIBRARIES
-
-
-def _starts(env: Environment, parts: Sequence[Discrete | Box]) -> list[int]:
-    """Return the number of each part's first option, which in Gymnasium need not be 0."""
-    if not _is_foreign(env):
-        return [0] * len(parts)
-
-    def flat(action: Any) -> Iterator[Any]:
-        if not isinstance(action, dict | tuple):
-            yield from np.ravel(action)
-            return
-        for each in action.values() if isinstance(action, dict) else action:
-            yield from flat(each)
-
-    firsts = tuple(np.array(part.low) if isinstance(part, Box) else 0 for part in parts)
-    outer = list(flat(env.outer_actions(firsts)))
-    places = np.cumsum([0, *map(np.size, firsts)])
-    return [int(outer[place]) for place in places[:-1]]

@@ -95,18 +95,19 @@ def play_lanes(
     actor: Actor,
     who: Array,
     starts: Starts,
-    used: Array,
+    used: Array | None = None,
     *,
     spent: Any = None,
     watch: Callable[[Any, Moment], Any] = lambda record, moment: record,
     record: Any = None,
 ) -> Lanes:
-    """Play the `used` lanes to their ends.
+    """Play the `used` lanes, by default all, to their ends.
 
     Args:
         spent: An earlier carry of the actor, whose space may be reused.
         watch: Returns `record` with one more step in it.
     """
+    used = jnp.ones(len(starts.obs), bool) if used is None else used
     any_action = actions.placeholder(actor.space, len(used))
     env_fits = fits_kernel(transition, env, starts.keys, jnp.int32(0), starts.states, any_action)
 
@@ -169,8 +170,7 @@ def visited(env: Environment, actor: Actor, who: Array, starts: Starts) -> tuple
         return jnp.where((moment.alive & (draws == 0))[None], moment.obs, kept)
 
     def play() -> tuple[Array, Array]:
-        used = jnp.ones(len(starts.obs), bool)
-        played = play_lanes(env, actor, who, starts, used, watch=watch, record=starts.obs.T)
+        played = play_lanes(env, actor, who, starts, watch=watch, record=starts.obs.T)
         return played.record.T, jnp.float32(played.steps)
 
     return as_kernel(play)

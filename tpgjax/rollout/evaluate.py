@@ -62,19 +62,15 @@ def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -
 
 @functools.partial(jax.jit, static_argnames="episodes")
 def _trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> tuple[Trace, Array]:
-    actor, starts, used = policy.actor(), Starts.draw(env, key, episodes), jnp.ones(episodes, bool)
-    zeros = jnp.zeros(episodes, jnp.float32)
-    room = blank(
-        Trace(starts.obs.T, actions.placeholder(actor.space, episodes), zeros, used), env.max_steps
-    )
+    actor, starts = policy.actor(), Starts.draw(env, key, episodes)
+    zeros, action = jnp.zeros(episodes, jnp.float32), actions.placeholder(actor.space, episodes)
+    room = blank(Trace(starts.obs.T, action, zeros, zeros > 0), env.max_steps)
 
-    def watch(record: Trace, moment: Moment) -> Trace:
-        return put(
-            record, moment.time, Trace(moment.obs, moment.action, moment.reward, moment.alive)
-        )
+    def watch(record: Trace, now: Moment) -> Trace:
+        return put(record, now.time, Trace(now.obs, now.action, now.reward, now.alive))
 
     def record() -> tuple[Trace, Array]:
-        end = play_lanes(env, actor, policy.root, starts, used, watch=watch, record=room)
+        end = play_lanes(env, actor, policy.root, starts, watch=watch, record=room)
         return end.record, end.obs
 
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), as_kernel(record))

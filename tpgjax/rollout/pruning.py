@@ -1,6 +1,5 @@
 """A graph without the parts that had no say in some episodes. `tpgjax.runs.usage` plays those."""
 
-import dataclasses
 from collections.abc import Callable
 
 import jax
@@ -81,4 +80,4 @@ def _rewired(head: NetworkHead, old: BidLayout, graph: Graph, kept: np.ndarray) 
     for source, target, size in zip(*places, strict=False):
         kernel[target : target + size] = params["kernel"][source : source + size]
     params = jax.device_put({"params": params | {"kernel": kernel}})
-    return dataclasses.replace(head, params=params, layout=new)
+    return head.replace(params=params, layout=new)

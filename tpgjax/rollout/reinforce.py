@@ -60,21 +60,16 @@ class _Explorer(NetworkActor):
         return actions.decode(self.space, drawn), (unloaded(workspace), last)
 
 
-def _remember(table: Experience, moment: Moment) -> Experience:
-    _, last = moment.carry
-    return put(
-        table, moment.time, last._replace(reward=moment.reward, alive=jnp.float32(moment.alive))
-    )
+def _remember(table: Experience, now: Moment) -> Experience:
+    _, last = now.carry
+    return put(table, now.time, last._replace(reward=now.reward, alive=jnp.float32(now.alive)))
 
 
 def explore(
     env: Environment, actor: NetworkActor, who: Array, starts: Starts, room: Experience
 ) -> Lanes:
     """Play with drawn actions. The result's `record` is `room`, filled up to its `time`."""
-    used = jnp.ones(len(starts.obs), bool)
-    return play_lanes(
-        env, _Explorer(**vars(actor)), who, starts, used, watch=_remember, record=room
-    )
+    return play_lanes(env, _Explorer(**vars(actor)), who, starts, watch=_remember, record=room)
 
 
 class Critic(NamedTuple):

@@ -15,8 +15,6 @@ from envs_jax.checks import check_own
 from envs_jax.imports import imported
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, Sarsa, TPGReinforce, best_for
-from tpgjax.algorithms.discovery import Discovery
-from tpgjax.algorithms.evolution import Evolution
 from tpgjax.chance import LARGEST_SEED
 from tpgjax.runs.files import blame, check_version, read_bytes
 from tpgjax.runs.policy_file import load_policy
@@ -77,7 +75,6 @@ class Config:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
             algo = algorithm(env, **settings)
-        _refuse_huge(algo)
         runs = runs_of(given)
         seed = check_number("seed", given.get("seed", 0), int, 0, LARGEST_SEED + 1 - runs)
         if given["environment"] != env.name:
@@ -99,23 +96,6 @@ class Config:
 
 def runs_of(given: dict[str, Any]) -> int:
     return check_number("runs", given.get("runs", 1), int, 1, MOST_RUNS)
-
-
-def _refuse_huge(algo: Algorithm) -> None:
-    """Sizes that are each in range can together ask for terabytes."""
-    sizes = {}
-    if isinstance(algo, Discovery):
-        sizes["agents × actions"] = algo.agents * algo.actions, 10**5
-    if isinstance(algo, Evolution):
-        sizes["finalists × validation_episodes"] = algo.finalists * algo.validation_episodes, 10**8
-        seats = algo.roots * algo.max_team_size
-        sizes["roots × max_team_size × max_length"] = seats * algo.max_length, 2**26
-        if algo.lasting_registers:
-            sizes["roots × max_team_size × lasting registers"] = seats * algo.registers, 2**22
-    if isinstance(algo, TPGReinforce):
-        sizes["restarts × validation_episodes"] = algo.restarts * algo.validation_episodes, 10**8
-    for name, (size, most) in sizes.items():
-        check_number(name, size, int, 1, most)
 
 
 def _load_base(path: str, env: Environment, instructions: Any) -> Any:

@@ -1,6 +1,5 @@
 """Heads and action spaces, to and from their records in a policy file."""
 
-import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -99,4 +98,4 @@ def _read_network(
         raise InputError(
             f"the network's parameters must be finite numbers of shapes {shapes}"
         ) from None
-    return dataclasses.replace(head, params=jax.device_put(params))
+    return head.replace(params=jax.device_put(params))

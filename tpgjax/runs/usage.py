@@ -1,15 +1,22 @@
 """Which parts of a graph are used, in any environment, and the graph without the others."""
 
+import functools
+
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from envs_jax import Environment
+from tpgjax.graphs.walk import Walker
+from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.policy import Policy, check_graph
+from tpgjax.kernel import as_kernel
 from tpgjax.loops import use_schedule
+from tpgjax.rollout.episodes import Starts, play_lanes
 from tpgjax.rollout.evaluate import checked_episodes
 from tpgjax.rollout.pruning import pruned
-from tpgjax.rollout.wins import counting, wins_of
+from tpgjax.rollout.schedule import batched
 from tpgjax.runs.simulators import simulator
 
 
@@ -24,11 +31,11 @@ def wins(policy: Policy, env: Environment, key: Array, episodes: int = 1000) -> 
         if env.on_host:
             with simulator(env) as opened:
                 actor = jax.jit(Policy.actor)(policy)
-                spent = counting(actor, opened.lanes)
+                spent = _counting(actor, opened.lanes)
                 opened.play(actor, np.array([policy.root]), key, episodes, spent)
             counts = opened.carry.wins
         else:
-            counts = wins_of(policy, env, key, episodes)
+            counts = _wins(policy, env, key, episodes)
     return np.array(counts, np.int64)[: int(policy.graph.team_count)]
 
 
@@ -40,3 +47,19 @@ def prune(policy: Policy, env: Environment, key: Array, episodes: int = 1000) ->
     """
     check_graph(policy, "prune")
     return pruned(policy, wins(policy, env, key, episodes))
+
+
+def _counting(actor: GraphActor, lanes: int) -> Walker:
+    """Return a carry that counts wins, and hands them on when it is `spent`."""
+    return Walker.start(actor.graph, lanes)._replace(wins=jnp.zeros_like(actor.graph.members))
+
+
+@functools.partial(jax.jit, static_argnames="episodes")
+def _wins(policy: Policy, env: Environment, key: Array, episodes: int) -> Array | None:
+    actor, (starts, used) = policy.actor(), batched(Starts.draw(env, key, episodes))
+
+    def play(spent: Walker, batch: tuple[Starts, Array]) -> tuple[Walker, None]:
+        return play_lanes(env, actor, policy.root, *batch, spent=spent).carry, None
+
+    start = _counting(actor, used.shape[1])
+    return as_kernel(lambda: lax.scan(play, start, (starts, used))[0].wins)
