@@ -103,3 +103,8 @@ def python():
         return done.stdout
 
     return call
+
+
+@pytest.fixture
+def gymnax():
+    return pytest.importorskip("gymnax", reason="gymnax needs an older JAX than the newest")

@@ -1,5 +1,6 @@
 """The manual's examples run, and its tables are those of the code."""
 
+import importlib.util
 import inspect
 import operator
 import re
@@ -41,6 +42,8 @@ def test_examples(page, tmp_path, monkeypatch):
     text, names, file = page.read_text(), {"__name__": __name__}, tmp_path / "example"
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         file.write_text(code)
+        if "gymnax:" in code and not importlib.util.find_spec("gymnax"):
+            continue
         if language == "python":
             exec(code, names)
         elif language == "console":

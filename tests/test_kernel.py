@@ -50,12 +50,14 @@ def body(v):
     parts += [jax.random.normal(key), sincos(v)[0], lax.dynamic_update_slice(v, v[:1], [i[0]])]
     parts += [lax.scan(lambda c, e: (c + e, c), 0.0, v)[1], lax.cond(v[0] > 4, abs, lax.neg, v)]
     parts += [jnp.tile(v, 2), m @ v[:2], jax.grad(lambda v: (v * v + lax.stop_gradient(v))[0])(v)]
+    parts += [jax.vmap(jax.grad(jnp.tanh))(v)]
     return v + 1e-5 * sum(jnp.float32(part).sum() for part in parts)
 def names(jaxpr):
     inner = [names(j) for e in jaxpr.eqns for j in jaxprs_in_params(e.params)]
     return {e.primitive.name for e in jaxpr.eqns}.union(*inner)
 # Several devices bring in `reshard`, and the schedules' tests cover that.
-assert not _SAFE - names(jax.make_jaxpr(lambda x: repeat(body, x))(x).jaxpr) - {"reshard"}
+absent = {"reshard"} | ({"one_minus_square"} if jax.__version_info__ < (0, 11) else set())
+assert not _SAFE - names(jax.make_jaxpr(lambda x: repeat(body, x))(x).jaxpr) - absent
 check(lambda x: repeat(body, x))""",
 }
 REFUSED = {

@@ -21,11 +21,11 @@ _SAFE = frozenset(
     broadcast_in_dim cbrt ceil clamp concatenate cond convert_element_type copy cos cosh cumsum
     custom_jvp_call custom_vmap_call div dot_general dynamic_slice dynamic_update_slice eq erf
     erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le lgamma log
-    log1p logistic lt max min mul ne neg nextafter not or pad pow random_bits random_fold_in
-    random_seed random_split random_unwrap random_wrap reduce_and reduce_max reduce_min reduce_or
-    reduce_prod reduce_sum rem reshape reshard rev round rsqrt scan select_n shift_left
-    shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square squeeze stack
-    stop_gradient sub tan tanh tile transpose unstack while xor
+    log1p logistic lt max min mul ne neg nextafter not one_minus_square or pad pow random_bits
+    random_fold_in random_seed random_split random_unwrap random_wrap reduce_and reduce_max
+    reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard rev round rsqrt scan select_n
+    shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square
+    squeeze stack stop_gradient sub tan tanh tile transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 _LARGE_REDUCTION = 4096

@@ -8,7 +8,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tests import oracle
-from tests.helpers import CLASSES, NAMES, SAMPLES, assert_same, classes_of
+from tests.helpers import CLASSES, NAMES, SAMPLES, Guess, assert_same, classes_of
 from tpgjax import InputError
 
 KEY = jax.random.key(0)
@@ -65,7 +65,7 @@ def test_what_is_fixed_is_no_setting(cartpole):
 def test_defaults_follow_the_task_but_yield_to_a_preset_and_to_the_user(cartpole):
     assert tpgjax.TPG(CLASSES).episodes > tpgjax.TPG(cartpole).episodes == 32
     assert tpgjax.TPG(CLASSES, episodes=32).replace(roots=9).episodes == 32
-    wide = envs_jax.make("gymnax:Breakout-MinAtar")
+    wide = type("Wide", (Guess,), {"input_names": tuple(map(str, range(99)))})()
     assert (
         tpgjax.TPG.preset("paper", wide).values() == tpgjax.TPG.preset("paper", cartpole).values()
     )

@@ -33,7 +33,7 @@ def test_every_action_starts_at_the_optimistic_return(kind, groups):
         (tpgjax.FeatureDiscovery, Guess(), {}, "declare its components"),
         (tpgjax.TabularSarsa, envs_jax.make("keepaway"), {}, "more tiles than the limit"),
         (tpgjax.Sarsa, JOUST, {"features": "Dist(player)"}, "Dist takes"),
-        (tpgjax.Sarsa, JOUST, {"agents": 10**5, "episodes": 10**6}, "with 100000 agents"),
+        (tpgjax.Sarsa, JOUST, {"agents": 10**5, "episodes": 10**6}, "agents × episodes"),
     ],
 )
 def test_mistakes_are_refused(kind, env, settings, message):

@@ -1,7 +1,6 @@
 """Gymnasium's spaces and gymnax's environments, against those libraries themselves."""
 
 import gymnasium
-import gymnax
 import jax
 import numpy as np
 import pytest
@@ -82,14 +81,16 @@ def test_other_spaces_are_refused_by_name(observations, actions, message):
         ("tests.helpers:STORED", {}, "must be a subclass"),
     ],
 )
-def test_mistakes_in_a_name_or_a_setting(name, settings, message):
+def test_mistakes_in_a_name_or_a_setting(name, settings, message, request):
+    if "gymnax" in name:
+        request.getfixturevalue("gymnax")
     with pytest.raises(InputError, match=message):
         envs_jax.make(name, **settings)
 
 
 @jax.numpy_dtype_promotion("standard")
 @jax.numpy_rank_promotion("allow")
-def test_minatar_plays_as_in_gymnax_but_does_not_reset():
+def test_minatar_plays_as_in_gymnax_but_does_not_reset(gymnax):
     env, (theirs, params) = (
         envs_jax.make("gymnax:Breakout-MinAtar"),
         gymnax.make("Breakout-MinAtar"),
@@ -107,6 +108,7 @@ def test_minatar_plays_as_in_gymnax_but_does_not_reset():
     assert terminated
 
 
+@pytest.mark.usefixtures("gymnax")
 def test_gymnax_parameters_are_traced_and_its_sizes_are_not():
     env = envs_jax.make("gymnax:Pendulum-v1", g=3, max_steps=7)
     envs_jax.check(env, episodes=0)

@@ -90,8 +90,9 @@ def test_a_round_is_a_few_kernels_and_no_condition(monkeypatch, cartpole):
     rounds = next(line for line in loops if f'"n":"{lock_step._ROUNDS}"' in line)
     name = re.escape(re.search(r"body=(%[\w.]+)", rounds)[1])
     body = re.search(rf"^{name} .*?^}}", text, re.MULTILINE | re.DOTALL)[0]
-    # A CPU fuses less than a GPU, since it gives a fusion only one result.
-    assert 0 < body.count(" fusion(") <= 20 * tpgjax.graphs.ticks.TICKS
+    # A CPU fuses less than a GPU, since it gives a fusion only one result. How much less
+    # depends on the version of JAX.
+    assert 0 < body.count(" fusion(") <= 24 * tpgjax.graphs.ticks.TICKS
 
 
 def test_lanes_are_limited_by_memory(monkeypatch, cartpole):
