@@ -51,7 +51,7 @@ def unread_inputs() -> None:
     def decide(actor: object, obs: jax.Array) -> jax.Array:
         def again(i: jax.Array, both: tuple) -> tuple:
             active = jnp.arange(lanes) != i % 64
-            action, carry = actor.act(policy.root, both[1], jnp.uint32(active), obs, active)
+            action, carry = actor.act(policy.root, both[1], jnp.uint32(active), obs.T, active)
             return both[0] + action, carry
 
         start = jnp.zeros(lanes, jnp.int32), actor.start(lanes)
@@ -60,7 +60,7 @@ def unread_inputs() -> None:
     for inputs in 4, 40, 400, 4000, 40_000:
         assert int(program.lines.source.max()) < 4
         actor = policy._replace(machine=policy.machine.replace(inputs=inputs)).actor()
-        obs = jnp.zeros((inputs, lanes)).at[:4].set(0.1 * jax.random.normal(KEY, (4, lanes)))
+        obs = jnp.zeros((lanes, inputs)).at[:, :4].set(0.1 * jax.random.normal(KEY, (4, lanes)).T)
         seconds = []
         for _ in range(6):
             start = time.perf_counter()

@@ -14,12 +14,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from envs_jax import InputError
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.cores import chosen_devices, use_devices
+from tpgjax.kernel import IN_TURN
 from tpgjax.loops import in_lock_step
 from tpgjax.runs.hosts import on_this_host
 from tpgjax.tables import length
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.
 _MOST_ON_A_CORE, _MOST_IN_LOCK_STEP = 8, 256
+_OPTIONS = IN_TURN if jax.__version_info__ >= (0, 12) else None
 _SMALL = 2**25  # bytes of state
 _BYTES_OF_A_CORE = 2**31  # taken to be its share of the host's memory
 
@@ -205,7 +207,7 @@ class Batch:
             start, jitted = time.perf_counter(), _JITTED[function is _step]
             with use_devices(self._mesh.devices.tolist()):
                 lowered = jitted.lower(function, self._mesh, self._algos, *tables)
-            self._compiled[function] = lowered.compile()
+            self._compiled[function] = lowered.compile(_OPTIONS)
             self.compile_seconds += time.perf_counter() - start
         return self._compiled[function]
 
