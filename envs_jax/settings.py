@@ -61,6 +61,15 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     return nearest
 
 
+def brief(value: Any) -> str:
+    """Return a `repr` of a few words."""
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        is_plain = not value.ndim and not isinstance(value, jax.core.Tracer)
+        return str(value) if is_plain else f"{value.dtype}{list(value.shape)}"
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 60 or isinstance(value, Configurable) else text[:59] + "…"
+
+
 def hashable(value: Any) -> Any:
     """Return lists and mappings, at any depth, as tuples."""
     value = list(value.items()) if isinstance(value, Mapping) else value
@@ -134,6 +143,11 @@ def static(default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
+def derived(*, static: bool = False) -> Any:
+    """Declare a field that is no argument, and is None until its owner works it out."""
+    return dataclasses.field(default=None, init=False, compare=False, metadata={"static": static})
+
+
 def fixed(value: Any) -> Any:
     """In a subclass, turn a setting into a constant."""
     return dataclasses.field(default=value, init=False, metadata={"static": True})
@@ -144,7 +158,7 @@ class Configurable:
     """Base class that makes each subclass a frozen dataclass, a pytree, and checked on creation."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True)(cls)
+        dataclasses.dataclass(frozen=True, repr=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         static = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in static]
@@ -170,6 +184,13 @@ class Configurable:
     def __post_init__(self) -> None:
         for name, declared in self.settings().items():
             vars(self)[name] = declared.check(name, getattr(self, name))
+
+    def __repr__(self) -> str:
+        """Show the arguments that differ from their defaults."""
+        fields = (f for f in dataclasses.fields(self) if f.init)  # type: ignore[arg-type]
+        values = ((f.name, getattr(self, f.name), f.default) for f in fields)
+        shown = (f"{name}={brief(v)}" for name, v, usual in values if brief(v) != brief(usual))
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     @classmethod
     def settings(cls) -> dict[str, Setting]:

@@ -16,15 +16,16 @@ NAME = "<script>$x^$"
 
 
 def write_run(folder, scores, policy=None, **settings):
-    """Only the best seed gets its policy, so no other can be shown."""
+    """Only the seed that tests worst, and validates best, gets its policy."""
     (folder := Path(folder)).mkdir(parents=True)
     config = {"environment": "cartpole", "runs": 3, "generations": 2} | settings
     (folder / "config.toml").write_text(tomli_w.dumps(config))
     rest = {"generations": 2, "env_steps": 9, "train_seconds": 1, "compile_seconds": 1}
     runs = [{"seed": seed, "test_mean": score} | rest for seed, score in enumerate(scores)]
+    runs = [run | {"validation_mean": run["test_mean"] and -run["test_mean"]} for run in runs]
     (folder / "summary.json").write_text(json.dumps({"version": 1, "runs": runs}))
     if policy:
-        (best := folder / f"seed-{scores.index(max(scores))}").mkdir()
+        (best := folder / f"seed-{scores.index(min(scores))}").mkdir()
         (best / "policy.json").write_text(json.dumps(policy))
 
 
@@ -39,7 +40,7 @@ def test_a_sweep_shows_its_best_point_and_says_how_it_chose(tpgjax_command):
     content = policy_content()
     content["environment"] |= {"name": "classification", "settings": {"classes": ["a", NAME]}}
     write_run("grid/point-0", [0.2, None])
-    write_run("grid/point-1", [0.5, 0.9, 0.7], content, generations=4)
+    write_run("grid/point-1", [0.9, 0.5, 0.7], content, generations=4)
     write_run("grid/point-2", [])
     Path("grid/sweep.toml").write_text(tomli_w.dumps({"grid": {"env.kind": ["a", NAME, "c"]}}))
     assert tpgjax_command("report grid").out == "Report: grid/report.html\n"
@@ -51,12 +52,22 @@ def test_a_sweep_shows_its_best_point_and_says_how_it_chose(tpgjax_command):
         "3 of the test scores are from before an extension",
         "1 test mean of −∞",
         "The champion of seed 1",
-        "because it has the highest test mean",
+        "on validation episodes",
+        "Its test mean is 0.500",
         "bid = 2*angle + spin",
         "action &lt;script&gt;",
         "holds no samples",
     ]:
         assert part in page
+
+
+def test_without_validation_the_training_scores_choose_the_seed(tpgjax_command):
+    write_run("run", [3, 1, 2], policy_content())
+    summary = Path("run/summary.json")
+    summary.write_text(summary.read_text().replace("validation_mean", "other"))
+    Path("run/metrics.csv").write_text("seed,generation,best\n0,1,9\n0,2,1\n1,2,5\n2,2,4\n")
+    Path("run/seed-1/policy.json").write_text("")
+    assert "seed-1/policy.json" in tpgjax_command("report run").err
 
 
 def test_a_feature_agent(tpgjax_command):

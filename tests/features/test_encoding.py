@@ -61,7 +61,8 @@ def test_tiles_follow_the_formula():
 
 
 def test_the_table_has_a_tile_for_each_state():
-    features = tabular(envs_jax.make("knight-joust"))
+    env = envs_jax.make("knight-joust")
+    features = tabular(env.components, env.input_names)
     states = np.float32(np.indices((25,) * 4).reshape(4, -1).T)
     np.testing.assert_array_equal(encode_all(features, states)[:, 0], np.arange(25**4))
 

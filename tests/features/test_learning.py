@@ -195,7 +195,9 @@ def test_ties_are_broken_at_random_and_exploration_is_over_all_actions():
 def test_no_step_copies_the_weights_or_the_ledger(count):
     """XLA does that silently, and a table of all states would then take hours."""
     env = envs_jax.make("knight-joust")
-    agents = jax.eval_shape(lambda: tpgjax.Agents.of(tabular(env), count, 3))
+    agents = jax.eval_shape(
+        lambda: tpgjax.Agents.of(tabular(env.components, env.input_names), count, 3)
+    )
     keys = jax.random.split(jax.random.key(0), count)
     text = tpgjax.learn.lower(env, agents, keys, 10).compile().as_text()
     bodies = re.findall(r"^%[^\n]*\n(.*?)^}", text, re.MULTILINE | re.DOTALL)

@@ -15,6 +15,7 @@ from tests.report.test_c_export import assert_alike, inputs
 from tpgjax.features.programs import Programs
 
 KEY = jax.random.key(0)
+BOUNDS = np.float32([[-1, -1], [1, 1]])
 
 
 class Skew(Guess):
@@ -28,7 +29,7 @@ class Skew(Guess):
 
 
 def test_the_pool_gives_scaled_bids_and_renews_only_what_is_unused():
-    pool = jax.jit(Programs.random, static_argnums=2)(KEY, Skew(), 30)
+    pool = jax.jit(Programs.random, static_argnums=2)(KEY, BOUNDS, 30)
     obs = np.float32(np.random.default_rng(0).uniform(-1, 1, (2, 512)))
     bids = np.array(jax.jit(lambda pool: pool.lowered().read(list(obs)))(pool)[2:])
     raw = [oracle.run(pool.machine, oracle.lines_of(pool.programs, i), obs)[0] for i in range(30)]
@@ -38,7 +39,7 @@ def test_the_pool_gives_scaled_bids_and_renews_only_what_is_unused():
     np.testing.assert_allclose(bids[gain[:, 0] != 0].std(1), 0.5, atol=0.15)
 
     used = np.arange(30) % 3 == 0
-    renewed = jax.jit(Programs.renewed)(pool, KEY, Skew(), used)
+    renewed = jax.jit(Programs.renewed)(pool, KEY, BOUNDS, used)
     same = [
         oracle.lines_of(renewed.programs, i) == oracle.lines_of(pool.programs, i) for i in range(30)
     ]

@@ -17,8 +17,9 @@ from tests.helpers import STORED, load_content, policy_content
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.runs.checkpoints import Checkpoints
 from tpgjax.runs.config import Config, read_config
-from tpgjax.runs.folder import RunFolder, read_summary
+from tpgjax.runs.folder import read_summary
 from tpgjax.runs.metrics import Metrics
+from tpgjax.runs.reopening import reopen
 from tpgjax.runs.sweep import Sweep, find_points
 
 ODD = [True, 0, -1, 2**31, 10**30, 0.5, 1e39, float("nan"), "", "r0", "a\nb", "x" * 10**5]
@@ -99,7 +100,7 @@ def test_the_record_of_a_checkpoint(tmp_path):
 
     def read(path):
         folder = Checkpoints(tmp_path / "copy")
-        folder.find(content["entries"][0][0], 5)
+        folder.named(content["entries"][0][0])
         folder.saved[0].arrays()
         assert json.loads(path.read_text()) == content
 
@@ -257,7 +258,7 @@ def test_a_folder_whose_settings_are_cut_short_is_not_resumed(tmp_path):
     lines = (STORED / "config-1.toml").read_text().splitlines(keepends=True)
     variants = ["".join(lines[:count]).encode() for count in range(len(lines) + 1)]
     config = tmp_path / "config.toml"
-    assert refusals(lambda _: RunFolder.open(tmp_path, {}), config, variants) == len(lines)
+    assert refusals(lambda _: reopen(tmp_path, {}), config, variants) == len(lines)
 
     (tmp_path / "sweep.toml").write_text("[grid]\nroots = [10, 20]\n")
     (tmp_path / "point-2").mkdir()

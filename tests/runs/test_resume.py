@@ -7,7 +7,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import optax
 import orbax.checkpoint as ocp
 import pytest
 
@@ -15,7 +14,6 @@ import tpgjax
 from tests.helpers import STORED, assert_same
 from tpgjax.runs.files import claimed
 from tpgjax.runs.metrics import Metrics
-from tpgjax.runs.names import run_name
 
 TRAIN = "train cartpole --generations 6 --runs 2"
 
@@ -129,27 +127,6 @@ def test_runs_of_one_name_each_go_on_from_their_own_length(cartpole, tmp_path, m
     assert_same([result[1:3] for result in again], [result[1:3] for result in first])
 
 
-def test_a_users_own_objects_are_told_apart(cartpole):
-    def name(**settings):
-        return run_name(tpgjax.TPGReinforce(cartpole, **settings), 0)
-
-    assert name(optimizer=optax.adam(0.1)) == name(optimizer=optax.adam(0.1))
-    assert name(optimizer=optax.adam(0.1)) != name(optimizer=optax.adam(0.01))
-    assert name(selection=lambda *a: a[0]) != name(selection=lambda *a: a[1])
-
-
-def test_what_is_no_setting_tells_runs_apart_too(cartpole):
-    class Windy(type(cartpole)):
-        wind: float = 0.0
-
-    def sarsa(tiles):
-        own = tpgjax.Measure("Own", ("scalar",), abs, tiles=tiles)
-        return tpgjax.Sarsa(cartpole, features="Own(angle)", measures=(own,))
-
-    for make in lambda x: tpgjax.TPG(Windy(x)), lambda x: tpgjax.TPGMemory(cartpole, x), sarsa:
-        assert run_name(make(2), 0) == run_name(make(2), 0) != run_name(make(3), 0)
-
-
 def test_a_stored_checkpoint_opens_after_its_pools_grew(cartpole, tmp_path):
     shutil.copytree(STORED / "checkpoints-1", tmp_path / "copy")
     (saved,) = tpgjax.runs.checkpoints.Checkpoints(tmp_path / "copy").saved
@@ -206,6 +183,39 @@ def test_a_failure_to_write_metrics_stops_where_all_hosts_meet(tpgjax_command, i
     interrupt(2, fail)
     assert "No space left" in tpgjax_command(f"{TRAIN} --out a", 2).err
     assert newest("a").name == "1"
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [("seed-1/policy.json", kept) for kept in (None, 0, 300)]
+    + [("metrics.csv", kept) for kept in (None, -2, "a row less")],
+)
+def test_a_finished_seed_whose_files_are_cut_is_made_whole(tpgjax_command, name, kept):
+    tpgjax_command(f"{TRAIN} --out a")
+    whole, lines = outcome("a"), (path := Path("a", name)).read_text().splitlines(keepends=True)
+    path.unlink()
+    if kept is not None:
+        path.write_text("".join(lines[:-1]) if kept == "a row less" else "".join(lines)[:kept])
+    tpgjax_command("resume a")
+    assert outcome("a") == whole
+
+
+def test_an_edited_policy_is_neither_vouched_for_nor_overwritten(tpgjax_command):
+    tpgjax_command("train cartpole --generations 1 --out a")
+    text = (path := Path("a/seed-0/policy.json")).read_text()
+    path.write_text(text, "utf-8-sig", newline="\r\n")
+    assert "Nothing is left" in tpgjax_command("resume a").err
+    for edited in text.replace('"action": 0', '"action": 1'), text.replace(",", "", 1):
+        path.write_text(edited)
+        assert str(path) in tpgjax_command("resume a", 2).err
+        assert path.read_text() == edited
+
+
+def test_checkpoints_serve_under_a_path_with_brackets(cartpole, tmp_path, monkeypatch):
+    algo, folder = tpgjax.TPG(cartpole), tmp_path / "run[1]"
+    first = tpgjax.train(algo, 2, checkpoints=folder)
+    monkeypatch.delattr(tpgjax.runs.batch.Batch, "step")
+    assert_same(tpgjax.train(algo, 2, checkpoints=folder)[1:3], first[1:3])
 
 
 def test_a_folder_in_use_or_without_a_run_is_refused(tpgjax_command):

@@ -1,6 +1,7 @@
 """What every algorithm offers."""
 
 import abc
+import copy
 import math
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,9 +13,11 @@ from envs_jax import Classification, Discrete, Environment, InputError, setting
 from envs_jax.settings import Configurable, check_number, look_up
 from tpgjax.graphs.graph import Graph
 from tpgjax.heads.policy import AnyPolicy
+from tpgjax.rollout.ranges import Ranges, input_ranges, is_traced
 
 MOST_SCORES = 10**8
 _FEW_INPUTS = 32
+RANGES = dict.fromkeys(["measured", "declared"])
 
 
 class Info(NamedTuple):
@@ -66,6 +69,7 @@ class Algorithm(Configurable, abc.ABC):
 
     env: Environment
     generations: int = setting(40, "Generations that `train` runs.", 1, 10**7)
+    ranges: str = setting("measured", "Where the inputs' ranges come from.", choices=RANGES)
 
     def __new__(cls, *args: Any, **given: Any) -> Self:
         self = super().__new__(cls, *args, **given)
@@ -75,10 +79,44 @@ class Algorithm(Configurable, abc.ABC):
     def __post_init__(self) -> None:
         if not isinstance(self.env, Environment):
             raise InputError(f"env must be envs_jax.make(name) or YourEnv(), not {self.env!r:.100}")
-        unset = self.settings().keys() - vars(self).pop("_given")
+        unset = self.settings().keys() - self.given
         defaults = self._defaults()
         vars(self).update({name: defaults[name] for name in defaults.keys() & unset})
         super().__post_init__()
+        look_up("ranges", self.ranges, RANGES)
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of the settings that were chosen, and not left to their defaults."""
+        return vars(self).get("_given", frozenset(self.settings()))
+
+    def replace(self, **changes: Any) -> Self:
+        changed = super().replace(**changes)
+        vars(changed)["_given"] = self.given.union(changes)
+        return changed
+
+    @property
+    def measures_inputs(self) -> bool:
+        """Whether the algorithm goes by the measured ranges of the inputs."""
+        return self.ranges == "measured"
+
+    def input_ranges(self) -> Ranges:
+        """Measure the inputs in random play, once unless the environment is traced."""
+        if is_traced(self.env):
+            return input_ranges(self.env)
+        if "_ranges" not in vars(self):
+            vars(self)["_ranges"] = input_ranges(self.env)
+        return vars(self)["_ranges"]
+
+    def fitted_to(self, ranges: Ranges) -> Self:
+        """Return the algorithm with these ranges built in, so that it measures nothing itself."""
+        return self
+
+    def _with(self, **fields: Any) -> Self:
+        """Return a copy with fields that are no arguments, which `replace` therefore resets."""
+        changed = copy.copy(self)
+        vars(changed).update(fields)
+        return changed
 
     def _check_size(self, *names: str, most: int) -> None:
         """Settings that are each in range can together ask for terabytes."""

@@ -57,7 +57,7 @@ class TPGAlternating(TPGMemory):
     def evolution(self, params: Any = None) -> TPGMemory:
         """Return the algorithm that evolves the population, under a head with these parameters."""
         settings = {name: getattr(self, name) for name in TPGMemory.settings()}
-        return TPGMemory(self.env, params, **settings)
+        return TPGMemory(self.env, params, **settings)._with(scaling=self.machine.scaling)
 
     def init(self, key: Array) -> Any:
         params = on_all_cores(jax.tree.map(jnp.asarray, self.head.params))

@@ -16,7 +16,6 @@ from tpgjax.graphs.selection import SELECTIONS, Selection
 class Discovery(SarsaAlgorithm):
     """An algorithm that evolves the features of Sarsa agents."""
 
-    presets: ClassVar = {"paper": {}}
     task_defaults: ClassVar = {
         "moving points": {
             "generations": 30,
@@ -60,8 +59,9 @@ class Discovery(SarsaAlgorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_size("agents", "actions", most=10**5)
-        self.vocabulary.readings  # noqa: B018  # checks the featurizers
-        if self.programs and SCALAR not in self.vocabulary.measures:
+        declared = self._vocabulary(self.env.components)
+        declared.readings  # noqa: B018  # checks the featurizers
+        if self.programs and SCALAR not in declared.measures:
             raise InputError("programs are tiled by the featurizer Scalar, so list it")
 
     @property
@@ -69,16 +69,14 @@ class Discovery(SarsaAlgorithm):
         return tuple(f"program{i}" for i in range(self.programs))
 
     @property
-    def components(self) -> Components:
-        return with_programs(self.env.components, self.program_names)
-
-    @property
     def odds(self) -> Odds:
-        return read_odds(self.featurizers, self.components)
+        return read_odds(self.featurizers, with_programs(self.env.components, self.program_names))
 
     @property
     def vocabulary(self) -> Vocabulary:
+        return self._vocabulary(self.components)
+
+    def _vocabulary(self, components: Components) -> Vocabulary:
         measures = dict.fromkeys(each for each, _ in self.odds if isinstance(each, Measure))
-        return Vocabulary(
-            self.components, (*self.env.input_names, *self.program_names), tuple(measures)
-        )
+        names = *self.env.input_names, *self.program_names
+        return Vocabulary(with_programs(components, self.program_names), names, tuple(measures))

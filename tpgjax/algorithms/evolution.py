@@ -1,15 +1,20 @@
 """The settings of evolution, which every kind of TPG shares."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
+
+import jax
+from jax import Array
 
 from envs_jax import InputError, setting
-from envs_jax.settings import check_number, resolve
+from envs_jax.settings import check_number, derived, resolve
 from tpgjax.algorithms.algorithm import MOST_SCORES, Algorithm
 from tpgjax.graphs.graph import LARGEST_TEAM
 from tpgjax.graphs.selection import SELECTIONS, Selection
 from tpgjax.programs.instructions import CONSTANTS, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.memory import MEMORIES
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine, unit_scaling
+from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine
+from tpgjax.programs.scaling import measured_scaling, unit_scaling
+from tpgjax.rollout.ranges import Ranges
 
 
 class Evolution(Algorithm):
@@ -26,10 +31,10 @@ class Evolution(Algorithm):
             "finalists": 1,
             "constants": False,
             "scale_inputs": False,
+            "ranges": "declared",
         }
     }
     task_defaults: ClassVar = {
-        "real actions": {"scale_inputs": False},
         "many inputs": {
             "generations": 400,
             "episodes": 6,
@@ -51,6 +56,8 @@ class Evolution(Algorithm):
         "gymnasium": {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32},
     }
 
+    scaling: Array | None = derived()
+
     generations: int = Algorithm.with_default("generations", 120)
     roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
     episodes: int = setting(32, "Episodes that a root plays for a score.", 1, 10**5, static=True)
@@ -69,7 +76,7 @@ class Evolution(Algorithm):
         "stable", "The instruction set.", choices=INSTRUCTION_SETS
     )
     constants: bool = setting(True, "Add two instructions with evolved constants.")
-    scale_inputs: bool = setting(True, "Programs see each bounded input scaled to about ±1.")
+    scale_inputs: bool = setting(True, "Programs see each input scaled to about ±1.")
     registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
     min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)
     max_length: int = setting(32, "Most lines in a program.", 1, LONGEST_PROGRAM, static=True)
@@ -108,8 +115,22 @@ class Evolution(Algorithm):
             raise InputError(f"{self.env.name} has two inputs of the same name")
 
     @property
+    def measures_inputs(self) -> bool:
+        return self.scale_inputs and super().measures_inputs
+
+    def fitted_to(self, ranges: Ranges) -> Self:
+        return self._with(scaling=jax.device_get(self._measured_scaling(ranges)))
+
+    def _measured_scaling(self, ranges: Ranges) -> Array:
+        return measured_scaling(ranges.usual, self.env.ranges())
+
+    @property
     def machine(self) -> Machine:
-        scaling = unit_scaling(*self.env.ranges()) if self.scale_inputs else None
+        scaling = self.scaling
+        if scaling is None and self.measures_inputs:
+            scaling = self._measured_scaling(self.input_ranges())
+        elif scaling is None and self.scale_inputs:
+            scaling = unit_scaling(*self.env.ranges())
         return self._unscaled.replace(scaling=scaling)
 
     @property

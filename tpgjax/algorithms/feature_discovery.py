@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from envs_jax.chance import uniforms
-from envs_jax.settings import resolve
+from envs_jax.settings import LARGEST, resolve
 from tpgjax.algorithms.algorithm import spread_of
 from tpgjax.algorithms.discovery import Discovery
 from tpgjax.cores import on_all_cores
@@ -25,6 +25,7 @@ from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.loops import map_rows
 from tpgjax.rollout.evaluate import returns_of
 from tpgjax.rollout.learning import Lessons, learn
+from tpgjax.rollout.returns import floored
 from tpgjax.tables import choose, copies, marks, resize, take
 
 _GROUPS, _TILES = 16, 2560  # the first room of an agent; its tiles are pooled
@@ -94,7 +95,7 @@ class FeatureDiscovery(Discovery):
         empty = FeatureSet.empty(self.vocabulary, room * _GROUPS)
         pool = jnp.zeros((room * self.agents * _TILES, self.actions), jnp.float32)
         first_key = jax.random.fold_in(key, 2)  # `_Keys` splits off the first two.
-        programs = Programs.random(first_key, self.env, self.programs) if self.programs else None
+        programs = Programs.random(first_key, self.bounds, self.programs) if self.programs else None
         state = DiscoveryState(
             key=key,
             generation=jnp.int32(0),
@@ -103,7 +104,10 @@ class FeatureDiscovery(Discovery):
             survivor_count=jnp.int32(0),
             fitness=jnp.zeros(self.agents, jnp.float32),
             programs=programs,
-            credit=(Credit.none(len(self.odds)), Credit.none(len(self.components.names))),
+            credit=(
+                Credit.none(len(self.odds)),
+                Credit.none(len(empty.vocabulary.components.names)),
+            ),
             best=(empty, pool[: room * _LARGEST_SHARE * _TILES], programs),
             best_score=jnp.float32(-jnp.inf),
             overflow=jnp.bool_(False),
@@ -166,9 +170,11 @@ class FeatureDiscovery(Discovery):
         agents, scores, steps = lessons(brood.agents, brood.key, shared, shared)
         if half:
             key, most = jax.random.fold_in(brood.key, 1), evolution.LARGEST_QUOTA * half
-            quotas = evolution.deal_episodes(scores.mean(1), half)
+            quotas = evolution.deal_episodes(floored(scores).mean(1), half)
             agents, later, more = lessons(agents, key, most, quotas)
-            mean = (scores.sum(1) + later.sum(1)) / jnp.float32(scores.shape[1] + quotas)
+            mean = floored(jnp.concatenate([scores, later], 1)).sum(1) / jnp.float32(
+                scores.shape[1] + quotas
+            )
             scores, steps = jnp.broadcast_to(mean[:, None], scores.shape), steps + more
         return Trained(brood._replace(agents=agents), scores, steps)
 
@@ -177,7 +183,9 @@ class FeatureDiscovery(Discovery):
         (agents, programs, featurizers, *_, overflow), keys = trained.brood, _Keys.of(state)
         chex.assert_shape(trained.scores, (self.agents, None))
         scores = jnp.where(jnp.isfinite(trained.scores), jnp.float32(trained.scores), -jnp.inf)
-        ranked = evolution.discount_cost(scores, agents.features, self.actions, self.cost_discount)
+        ranked = evolution.discount_cost(
+            floored(scores), agents.features, self.actions, self.cost_discount
+        )
         select = resolve(self.selection, SELECTIONS)
         ranking = select(keys.selection, ranked, jnp.ones(self.agents, bool))
         wanted = jnp.maximum(1, jnp.round(jnp.float32(self.survival) * self.agents))
@@ -188,7 +196,7 @@ class FeatureDiscovery(Discovery):
         uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
         credit = tuple(c.earned(u, survives) for c, u in zip(state.credit, uses, strict=True))
         policy = FeaturePolicy(self.env, *champion)
-        score = returns_of(policy, self.env, keys.validation, self.validation_episodes).mean()
+        score = _validated(returns_of(policy, self.env, keys.validation, self.validation_episodes))
         is_best = (score > state.best_score) | (state.generation == 0)
         best = choose(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
@@ -228,10 +236,16 @@ class FeatureDiscovery(Discovery):
         if programs is not None:
             survives = _marked(state.survivors, state.survivor_count)
             used = (components_in(state.agents.features) & survives[:, None]).any(0)
-            programs = programs.renewed(key, self.env, used[-self.programs :])
+            programs = programs.renewed(key, self.bounds, used[-self.programs :])
             varies = jnp.float32(programs.scaling[:, 0] != 0)
             favours[1] = favours[1].at[-self.programs :].multiply(varies)
         return programs, Leanings(*favours)
+
+
+def _validated(returns: Array) -> Array:
+    """Return the mean or, after any failure, a score below all means that falls with failures."""
+    failures = jnp.float32(~jnp.isfinite(returns)).mean()
+    return jnp.where(failures > 0, -LARGEST / 2 * (1 + failures / 2), returns.mean())
 
 
 def _marked(survivors: Array, count: Array) -> Array:

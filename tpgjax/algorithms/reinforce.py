@@ -77,8 +77,6 @@ class TPGReinforce(Evolution):
     name = "tpg-reinforce"
     presets: ClassVar = {"paper": Evolution.presets["paper"] | {"rounds": 13}}
     continuous_presets: ClassVar = {"paper": {"rounds": 65}}
-    # The base is evolved on discrete actions.
-    task_defaults: ClassVar = Evolution.task_defaults | {"real actions": {}}
 
     base: Policy | Frozen | None = None
 
@@ -121,6 +119,10 @@ class TPGReinforce(Evolution):
         features = FEWEST_FEATURES if self.base is None else self._base.layout.features
         size = self.env.max_steps * self.batch * features
         check_number("max_steps × batch × features", size, int, 1, MOST_EXPERIENCE)
+
+    @property
+    def measures_inputs(self) -> bool:
+        return False  # The base has its own scaling.
 
     @property
     def steps(self) -> int:

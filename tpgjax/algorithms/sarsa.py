@@ -3,32 +3,40 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from envs_jax import Discrete, InputError, setting
-from envs_jax.settings import check_number
+from envs_jax import Components, Discrete, InputError, setting
+from envs_jax.settings import check_number, derived
 from tpgjax.algorithms.algorithm import MOST_SCORES, Algorithm, spread_of
 from tpgjax.cores import on_all_cores
 from tpgjax.features.agents import Agents
+from tpgjax.features.fitting import fitted
 from tpgjax.features.fixed_sets import hand_coded, of_scalars, tabular
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import MOST_WEIGHTS, Measure
 from tpgjax.features.notation import assemble, parse
 from tpgjax.features.policy import FeaturePolicy
-from tpgjax.features.programs import Programs, with_programs
+from tpgjax.features.programs import Programs, declared_bounds, with_programs
 from tpgjax.features.sarsa import SarsaRules
 from tpgjax.heads.policy import Policy
 from tpgjax.rollout.learning import learn
+from tpgjax.rollout.ranges import Ranges, is_traced
+from tpgjax.rollout.returns import floored
 
 _MOST_POOL = 2**30
 
 
 class SarsaAlgorithm(Algorithm):
     """An algorithm whose agents learn by Sarsa(λ). It has the settings that all such share."""
+
+    presets: ClassVar = {"paper": {"ranges": "declared"}}
+
+    tiled: Components | None = derived(static=True)
+    measured: Array | None = derived()
 
     generations: int = Algorithm.with_default("generations", 15)
     agents: int = setting(20, "Agents, which learn side by side.", 1, 10**5, static=True)
@@ -45,6 +53,33 @@ class SarsaAlgorithm(Algorithm):
         if not env.components.columns(env.input_names):
             raise InputError(f"{self.name} needs {env.name} to declare its components")
         self._check_size("agents", "episodes", most=MOST_SCORES)
+
+    def fitted_to(self, ranges: Ranges) -> Self:
+        tiled = fitted(self.env.components, self.env.input_names, *ranges)
+        return self._with(tiled=tiled, measured=ranges.whole)
+
+    def replace(self, **changes: Any) -> Self:
+        changed = super().replace(**changes)
+        if is_traced(changed.env) and changed.measures_inputs and self.measures_inputs:
+            return changed._with(tiled=self.components)
+        return changed
+
+    @property
+    def bounds(self) -> Array:
+        """float32[2, inputs]: the low and the high end of each input, for programs."""
+        if not self.measures_inputs:
+            return declared_bounds(self.env)
+        return self.input_ranges().whole if self.measured is None else self.measured
+
+    @property
+    def components(self) -> Components:
+        """The environment's, with bounds that fit its inputs.
+
+        The bounds are static, so traced physics keep those from before `replace`.
+        """
+        if self.tiled is None and self.measures_inputs and not is_traced(self.env):
+            return self.fitted_to(self.input_ranges()).components
+        return self.tiled or self.env.components
 
     @property
     def actions(self) -> int:
@@ -79,17 +114,18 @@ class SarsaInfo(NamedTuple):
 class FixedFeatures(SarsaAlgorithm):
     """Agents with one feature set. Each is an independent trial."""
 
-    presets: ClassVar = {"paper": {}}
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        weights = sum(self.feature_set().group_sizes()) * self.actions
+        weights = sum(self._features(self.env.components).group_sizes()) * self.actions
         check_number("tiles × actions", weights, int, 1, MOST_WEIGHTS)
         check_number("agents × tiles × actions", self.agents * weights, int, 1, _MOST_POOL)
 
-    @abc.abstractmethod
     def feature_set(self) -> FeatureSet:
         """Return the features of every agent."""
+        return self._features(self.components)
+
+    @abc.abstractmethod
+    def _features(self, components: Components) -> FeatureSet: ...
 
     @property
     def _bids(self) -> Programs | None:
@@ -111,9 +147,8 @@ class FixedFeatures(SarsaAlgorithm):
             self.env, state.agents, keys, self.episodes, self.rules, tiles, programs=self._bids
         )
         means = returns.mean(1)
-        state = state._replace(
-            generation=state.generation + 1, agents=agents, totals=state.totals + means
-        )
+        totals = state.totals + floored(returns).mean(1)
+        state = state._replace(generation=state.generation + 1, agents=agents, totals=totals)
         return state, SarsaInfo(*spread_of(means), means.mean(), steps)
 
     def champion(self, state: SarsaState) -> FeaturePolicy:
@@ -133,6 +168,8 @@ class Sarsa(FixedFeatures):
 
     base: Policy | Programs | None = None  # a graph, whose bids become the scalars bid0, bid1...
 
+    graph: ClassVar[Policy | None] = None  # the base as it was given
+
     features: str | Sequence[str] = setting("hand-coded", "Or groups in the paper's notation.")
     # A user's own, which `features` names.
     measures: tuple[Measure, ...] = dataclasses.field(
@@ -142,13 +179,21 @@ class Sarsa(FixedFeatures):
     def __post_init__(self) -> None:
         vars(self)["measures"] = tuple(self.measures)
         if self.base is not None and not isinstance(self.base, Programs):
-            vars(self)["base"] = Programs.of_bids(self.base, self.env)
+            vars(self)["graph"] = self.base
+            vars(self)["base"] = Programs.of_bids(self.base, self.env, self.bounds)
         super().__post_init__()
 
-    def feature_set(self) -> FeatureSet:
+    def replace(self, **changes: Any) -> Self:
+        if "ranges" in changes:  # They decide how the bids are scaled.
+            changes = {"base": self.graph or self.base} | changes
+        changed = super().replace(**changes)
+        vars(changed).setdefault("graph", None if "base" in changes else self.graph)
+        return changed
+
+    def _features(self, components: Components) -> FeatureSet:
         names = [f"bid{i}" for i in range(len(self._bids.scaling) if self._bids else 0)]
         usual = of_scalars(names) or hand_coded(self.env)
-        components = with_programs(self.env.components, names)
+        components = with_programs(components, names)
         groups = parse(
             usual if self.features == "hand-coded" else self.features, components, self.measures
         )
@@ -166,5 +211,5 @@ class TabularSarsa(FixedFeatures):
 
     episodes: int = FixedFeatures.with_default("episodes", 33_334)
 
-    def feature_set(self) -> FeatureSet:
-        return tabular(self.env)
+    def _features(self, components: Components) -> FeatureSet:
+        return tabular(components, self.env.input_names)

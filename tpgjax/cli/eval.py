@@ -5,19 +5,21 @@ from typing import Annotated
 
 from typer import Option
 
-from envs_jax import InputError
+from envs_jax import Classification, InputError
 from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
 from tpgjax.report.animation import animation
 from tpgjax.report.text import score
 from tpgjax.rollout.evaluate import checked_episodes
 from tpgjax.runs.files import write_bytes
 from tpgjax.runs.folder import to_json
-from tpgjax.runs.scoring import TEST_EPISODES, key_of_test, score_on_test
+from tpgjax.runs.scoring import key_of_test, score_on_test
 
 
 def command(
     policy: PolicyFile,
-    episodes: Annotated[int, Option(help="How many episodes to play.")] = TEST_EPISODES,
+    episodes: Annotated[
+        int | None, Option(help="By default 1,000, or each of a classifier's samples.")
+    ] = None,
     seed: Annotated[int, Option(help="Play the test episodes of this seed.")] = 0,
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     gif: Annotated[Path | None, Option(help="Write the first episode to this GIF.")] = None,
@@ -30,10 +32,14 @@ def command(
         if gif.suffix.lower() != ".gif":
             raise InputError(f"{gif}: an animation's name must end in .gif")
         refuse_same(policy, gif, "--gif")
-        checked_episodes(loaded, loaded.env, key := key_of_test(seed), episodes)
+        checked_episodes(
+            loaded, loaded.env, key := key_of_test(seed), 1 if episodes is None else episodes
+        )
         write_bytes(gif, animation(loaded, loaded.env, key))
     scores = score_on_test(loaded, seed, episodes)
     mean, std, low, high = (scores[name] for name in ("mean", "std", "min", "max"))
     spread = f"std {score(std)}, min {low:g}, max {high:g}"
-    text = f"Mean return: {score(mean)} over {episodes} episodes ({spread})"
+    text = f"Mean return: {score(mean)} over {scores['episodes']} episodes ({spread})"
+    if isinstance(loaded.env, Classification):
+        text = f"Accuracy: {score(mean)} on {scores['episodes']} samples of {env}"
     print(to_json(scores) if json else text)

@@ -10,7 +10,7 @@ from rich.table import Column
 from tpgjax.report.text import score
 from tpgjax.runs.devices import describe_device
 from tpgjax.runs.experiment import Experiment
-from tpgjax.runs.folder import RunFolder
+from tpgjax.runs.folder import RunFolder, score_name
 from tpgjax.runs.hosts import is_first_host
 
 _SECONDS_BETWEEN_LINES = 10
@@ -49,7 +49,7 @@ def train_with_progress(experiment: Experiment, checkpoint_seconds: float | None
 
     def on_run(point: RunFolder, run: dict[str, Any]) -> None:
         say(
-            f"{name(point, run['seed'])}: test mean {score(run['test_mean'])}; "
+            f"{name(point, run['seed'])}: {score_name([run])} {score(run['test_mean'])}; "
             f"{run['env_steps'] / 1e6:.1f} M steps in {run['train_seconds']:.2f} s, "
             f"compiled in {run['compile_seconds']:.1f} s"
         )

@@ -1,7 +1,6 @@
 """What `train`, `sweep` and `resume` share: where they run, their progress and their results."""
 
 import inspect
-import math
 import shlex
 import statistics
 import sys
@@ -11,13 +10,14 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from envs_jax import Classification, InputError, check
+from envs_jax import Classification, InputError
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.cli.progress import train_with_progress
 from tpgjax.loops import use_schedule
 from tpgjax.report.text import score, table
 from tpgjax.runs.experiment import Experiment
 from tpgjax.runs.files import write_text
+from tpgjax.runs.folder import score_name
 from tpgjax.runs.hosts import is_first_host, join_hosts
 from tpgjax.runs.scoring import TEST_EPISODES
 from tpgjax.runs.signals import Stopped
@@ -70,25 +70,28 @@ def _train(
             raise Exit(128 + stop.number) from None
         if is_first_host():
             _print_results(experiment)
+            experiment.check_scores()
 
 
 def _print_results(experiment: Experiment) -> None:
     path, points, sweep = experiment
     scores = [[run["test_mean"] for run in point.finished.values()] for point in points]
+    name = score_name(run for point in points for run in point.finished.values())
     if sweep:
         from tpgjax.report.ranking import ranked_rows  # Other commands need not wait for SciPy.
 
-        write_text(path / "ranking.md", (ranked := table(ranked_rows(sweep, scores))) + "\n")
+        write_text(path / "ranking.md", (ranked := table(ranked_rows(sweep, scores, name))) + "\n")
         print(f"{ranked}\nResults: {path / 'results.csv'}")
         return
     mean, seeds = score(statistics.fmean(scores[0])), points[0].config.seeds
     first, last = points[0].policy_path(seeds[0]), points[0].policy_path(seeds[-1])
+    what = f"{TEST_EPISODES} episodes"
+    if isinstance(env := points[0].config.algo.env, Classification):
+        name, what = "training accuracy", f"{len(env.y)} samples"
     if len(seeds) == 1:
-        print(f"Test mean: {mean} over {TEST_EPISODES} episodes\nPolicy: {first}")
+        print(f"{name.capitalize()}: {mean} over {what}\nPolicy: {first}")
     else:
-        print(f"Test mean: {mean} over {len(seeds)} runs of {TEST_EPISODES} episodes")
+        print(f"{name.capitalize()}: {mean} over {len(seeds)} runs of {what}")
         print(f"Policies: {first} to {last}")
-    if min(scores[0]) == -math.inf:
-        check(points[0].config.algo.env)  # says what stopped being finite
-    if isinstance(points[0].config.algo.env, Classification):
-        print("Those were the training samples. For others: tpgjax eval POLICY --env module:NAME")
+    if isinstance(env, Classification):
+        print("For held-out samples: tpgjax eval POLICY --env module:NAME")

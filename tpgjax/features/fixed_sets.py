@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from envs_jax import Environment
+from envs_jax import Components, Environment
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import FLAG, POINT_X, POINT_Y, SCALAR
 from tpgjax.features.notation import Leaf, assemble
@@ -50,13 +50,12 @@ def of_scalars(names: Sequence[str]) -> list[str]:
     return singles + [f"Interaction({first} * {second}) x4" for first, second in pairs]
 
 
-def tabular(env: Environment) -> FeatureSet:
+def tabular(components: Components, input_names: Sequence[str]) -> FeatureSet:
     """Return one group, with a tile for each whole-numbered place, flag and tenth of a scalar."""
-    components = env.components
     group = [Leaf(FLAG, (name,), 0.5, 2) for name in components.flags]
     group += [Leaf(SCALAR, (name,), 0.5, SCALAR.tiles) for name in components.scalars]
     if field := components.field:
         sides = list(zip((POINT_X, POINT_Y), field.low, field.high, strict=True))
         for name in components.points:
             group += [Leaf(axis, (name,), 0.5, max(2, round(b - a) + 1)) for axis, a, b in sides]
-    return assemble([group], components, env.input_names)
+    return assemble([group], components, input_names)

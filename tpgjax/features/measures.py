@@ -52,6 +52,11 @@ class Measure:
             raise InputError(f"{self.name}'s function and bounds must be functions")
         check_number("tiles", self.tiles, int, 2, MOST_WEIGHTS)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickle a built-in one by its name, since pickle cannot store a lambda."""
+        is_built_in = MEASURES.get(self.name) == self
+        return (_built_in, (self.name,)) if is_built_in else super().__reduce_ex__(protocol)
+
     def applies(self, components: Components) -> bool:
         """Tell whether there are enough components for it, and a moving point if it takes any."""
         enough = all(self.takes.count(kind) <= len(components.of(kind)) for kind in KINDS)
@@ -111,3 +116,7 @@ MIN_ANGLE = Measure(
 
 _ALL = FLAG, SCALAR, DIST, DIST_X, DIST_Y, ANGLE, POINT_X, POINT_Y, POINT_XY, MIN_DIST, MIN_ANGLE
 MEASURES = {measure.name: measure for measure in _ALL}
+
+
+def _built_in(name: str) -> Measure:
+    return MEASURES[name]

@@ -11,7 +11,7 @@ from tpgjax.features import traces
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
 from tpgjax.features.groups import FeatureSet
-from tpgjax.features.sarsa import Learners, Percept, SarsaRules
+from tpgjax.features.sarsa import Learners, Percept, SarsaRules, all_finite
 from tpgjax.features.stamps import Stamped
 
 
@@ -23,16 +23,15 @@ class OnlineSarsa(PyTreeNode):
     learners: Learners
     gamma: ArrayLike
     rules: SarsaRules
-    start: int = field(pytree_node=False)
+    max_steps: int = field(pytree_node=False)
 
     @staticmethod
     def of(agents: Agents, max_steps: int, gamma: ArrayLike, rules: SarsaRules) -> "OnlineSarsa":
         """Begin learning, from episodes of at most `max_steps`."""
         encoder = Encoder.of(jax.vmap(LoweredSet.of)(agents.features, agents.first))
-        start = traces.history(max_steps)
-        ledger = traces.Ledger.empty(start, traces.PERIOD, len(agents.first))
+        ledger = traces.Ledger.empty(traces.history(max_steps), traces.PERIOD, len(agents.first))
         learners = Learners.start(encoder, Stamped.of(agents.weights), ledger)
-        return OnlineSarsa(agents.features, encoder, learners, gamma, rules, start)
+        return OnlineSarsa(agents.features, encoder, learners, gamma, rules, max_steps)
 
     def update(
         self, key: Array, obs: Array, reward: Array, terminated: Array, first: Array
@@ -41,10 +40,10 @@ class OnlineSarsa(PyTreeNode):
 
         Each array has a row for each agent. `first` marks the observations that begin an episode.
         """
-        seen = Percept(
-            list(jnp.float32(obs).T), jnp.float32(reward), terminated, ~first, words(key, len(obs))
-        )
-        learners = self.learners.update(self.encoder, self.rules, self.gamma, seen)
+        inputs, reward = list(jnp.float32(obs).T), jnp.where(first, 0, jnp.float32(reward))
+        fails = ~all_finite(reward, inputs)
+        seen = Percept(inputs, reward, terminated, ~first, fails, words(key, len(obs)))
+        learners = self.learners.update(self.encoder, self.rules, self.gamma, self.max_steps, seen)
         ledger = learners.ledger
         ledger = lax.cond(
             ledger.time % traces.BLOCK == 0, traces.Ledger.close_block, lambda same: same, ledger
@@ -63,4 +62,5 @@ class OnlineSarsa(PyTreeNode):
         return Agents(self.features, learners.table.all_weights())
 
     def _settle(self, learners: Learners) -> Learners:
-        return learners.settle(self.start, jnp.int32(0), self.features.tiles.sum() - 1)
+        start = traces.history(self.max_steps)
+        return learners.settle(start, jnp.int32(0), self.features.tiles.sum() - 1)

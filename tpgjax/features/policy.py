@@ -10,6 +10,7 @@ from flax.struct import PyTreeNode
 from jax import Array
 
 from envs_jax import Discrete, Environment, InputError, Space
+from envs_jax.settings import brief
 from tpgjax.features.encoding import Encoder, LoweredSet, for_lanes
 from tpgjax.features.groups import AXES, FeatureSet
 from tpgjax.features.measures import MEASURES
@@ -29,6 +30,9 @@ class FeaturePolicy(NamedTuple):
     features: FeatureSet
     weights: Array  # float32[tiles, actions], group after group
     programs: Programs | None = None  # the features' last inputs are their bids
+
+    def __repr__(self) -> str:
+        return f"FeaturePolicy({self.env!r}, groups={brief(self.features.count)})"
 
     @property
     def root(self) -> Array:

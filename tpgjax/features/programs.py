@@ -5,7 +5,7 @@ A population shares one pool of them, as teams share learners.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,8 @@ from tpgjax.loops import count_up, map_rows, scan_rows
 from tpgjax.programs.instructions import CONSTANTS, MULTIPLY, STABLE
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
-from tpgjax.programs.program import Machine, Program, unit_scaling
+from tpgjax.programs.program import Machine, Program
+from tpgjax.programs.scaling import unit_scaling
 from tpgjax.programs.tape import Scratch, Tape
 from tpgjax.tables import choose, gather, length, put, take
 
@@ -35,16 +36,17 @@ class Programs(NamedTuple):
     scaling: Array  # float32[count, 2]: a gain, 0 for a bid that never changes, and a bias
 
     @staticmethod
-    def random(key: Array, env: Environment, count: int) -> "Programs":
-        scaling = unit_scaling(*_bounds(env))
-        machine = Machine(_INSTRUCTIONS, _REGISTERS, len(env.input_names), scaling=scaling)
+    def random(key: Array, bounds: Array, count: int) -> "Programs":
+        """Make programs for inputs whose low and high ends are float32[2, inputs]."""
+        scaling = unit_scaling(bounds[0], bounds[1], widest=2.0**100)
+        machine = Machine(_INSTRUCTIONS, _REGISTERS, len(scaling), scaling=scaling)
         keys = jax.random.split(key, count)
         return _fitted(
-            env, machine, jax.vmap(lambda k: random_program(k, machine, 2, _LINES))(keys)
+            bounds, machine, jax.vmap(lambda k: random_program(k, machine, 2, _LINES))(keys)
         )
 
     @staticmethod
-    def of_bids(policy: Policy, env: Environment) -> "Programs":
+    def of_bids(policy: Policy, env: Environment, bounds: Array) -> "Programs":
         """Take a graph's first eight distinct bids that vary, from the root down."""
         check_graph(policy, "serve as a base")
         check_inputs(policy.env.input_names, env)
@@ -53,7 +55,7 @@ class Programs(NamedTuple):
         _, machine, graph, _ = policy
         teams = jax.device_get(graph.teams)
         order = [i for t in range(policy.root, -1, -1) for i in teams.members[t, : teams.size[t]]]
-        every = jax.jit(_fitted)(env, machine, graph.learners.program)
+        every = jax.jit(_fitted)(bounds, machine, graph.learners.program)
         scaling = np.asarray(every.scaling)
         distinct = {scaling[i].tobytes(): i for i in order if scaling[i, 0]}
         if not distinct:
@@ -63,7 +65,7 @@ class Programs(NamedTuple):
     def only(self, numbers: Sequence[int]) -> "Programs":
         return Programs(self.machine, *gather(self[1:], jnp.array(numbers, jnp.int32)))
 
-    def renewed(self, key: Array, env: Environment, used: Array) -> "Programs":
+    def renewed(self, key: Array, bounds: Array, used: Array) -> "Programs":
         """Replace each program that is not in use, with a mutant of one that is, or a new one."""
 
         def make(i: Array) -> Program:
@@ -74,7 +76,7 @@ class Programs(NamedTuple):
             fresh = random_program(own, self.machine, 2, length(parent.lines))
             return choose(used.any() & (coin < 0.5), mutant, fresh)
 
-        new = _fitted(env, self.machine, map_rows(make, len(used), len(used)))
+        new = _fitted(bounds, self.machine, map_rows(make, len(used), len(used)))
         return Programs(self.machine, *choose(used, self[1:], new[1:]))
 
     def lowered(self) -> "Gauges":
@@ -111,20 +113,20 @@ def with_programs(components: Components, names: Sequence[str]) -> Components:
     return dataclasses.replace(components, scalars=scalars)
 
 
-def _bounds(env: Environment) -> tuple[Array, Array]:
-    """Return the range of each input by its component, or else ±1."""
+def declared_bounds(env: Environment) -> Any:
+    """Return float32[2, inputs]: the range of each input by its component, or else ±1."""
     components, bounds = env.components, np.tile(np.array([-1, 1], "f"), (len(env.input_names), 1))
     for name, columns in components.columns(env.input_names).items():
         if name in components.points and components.field:
             bounds[columns] = np.transpose([components.field.low, components.field.high])
         else:
             bounds[columns] = components.scalars.get(name, (0, 1))
-    return jnp.asarray(bounds[:, 0]), jnp.asarray(bounds[:, 1])
+    return bounds.T
 
 
-def _fitted(env: Environment, machine: Machine, programs: Program) -> Programs:
+def _fitted(bounds: Array, machine: Machine, programs: Program) -> Programs:
     """Scale each bid so that, on inputs drawn within their bounds, ±1 is two deviations."""
-    low, high = (bound[:, None] for bound in _bounds(env))
+    low, high = jnp.asarray(bounds)[..., None]
     draws = jax.random.uniform(jax.random.key(0), (machine.inputs, _SAMPLES), jnp.float32)
     tape, count = lower(machine, programs), length(programs)
     scratch = tape.scratch(_SAMPLES).load(low + (high - low) * draws)

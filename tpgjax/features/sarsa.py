@@ -1,5 +1,6 @@
 """Gradient-descent Sarsa(λ) with replacing traces, for agents (*lanes*) that learn side by side."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +32,12 @@ class Percept(NamedTuple):
     reward: Array
     terminated: Array
     follows: Array  # whether an action led here, unlike at the start of an episode
+    fails: Array  # whether the reward or an input is not finite, which ends the episode
     words: Array  # random, for the choice of an action
+
+
+def all_finite(reward: Array, inputs: Sequence[Array]) -> Array:
+    return functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
 
 
 def choose_action(values: Sequence[Array], words: Array, epsilon: ArrayLike = 0.0) -> Array:
@@ -61,6 +67,7 @@ class Learners(NamedTuple):
     ledger: Ledger
     action: Array  # int32[lanes]: the one to take now
     expected: Array  # float32[lanes]: its value
+    largest: Array  # float32[lanes]: the size of the largest reward so far
     scratch: tuple[Array, Array]
     debts: _Debt  # scratch space too
 
@@ -68,10 +75,10 @@ class Learners(NamedTuple):
     def start(encoder: Encoder, table: Stamped, ledger: Ledger) -> "Learners":
         cells, zeros = jnp.float32(encoder.first), jnp.zeros(ledger.lanes, jnp.float32)
         debts = _Debt(jnp.uint32(encoder.first), cells, cells)
-        return Learners(table, ledger, jnp.int32(zeros), zeros, encoder.scratch(), debts)
+        return Learners(table, ledger, jnp.int32(zeros), zeros, zeros, encoder.scratch(), debts)
 
     def update(
-        self, encoder: Encoder, rules: SarsaRules, gamma: ArrayLike, seen: Percept
+        self, encoder: Encoder, rules: SarsaRules, gamma: ArrayLike, max_steps: int, seen: Percept
     ) -> "Learners":
         """Choose a′ for the new state, and learn from the step that led there.
 
@@ -82,15 +89,19 @@ class Learners(NamedTuple):
         values = stored(values)
         action = stored(choose_action(values, seen.words, rules.epsilon))
         value = pick(values, action)
-        error = seen.reward + jnp.where(seen.terminated, 0, gamma * value) - self.expected
+        target = seen.reward + jnp.where(seen.terminated, 0, gamma * value)
+        largest = jnp.where(seen.fails, self.largest, jnp.maximum(self.largest, abs(seen.reward)))
+        # A failure returns −∞. Its finite stand-in is below any return of such rewards.
+        horizon = jnp.minimum(max_steps, 1 / jnp.maximum(1 - jnp.float32(gamma), 1e-9))
+        worst = jnp.minimum(-2 * horizon * jnp.where(largest > 0, largest, 1), self.expected)
+        error = jnp.where(seen.fails, worst, target) - self.expected
         learns = seen.follows & jnp.isfinite(error)
         groups = jnp.float32(jnp.maximum(encoder.groups, 1))
         change = jnp.where(learns, rules.alpha * error, 0) / groups
         table, gain = self._write(encoder, tiles, debts, action, change)
         decay = jnp.where(seen.follows, jnp.float32(gamma * rules.trace_decay), 0)
-        return Learners(
-            table, self.ledger.step(change, decay), action, value + gain, scratch, debts
-        )
+        ledger = self.ledger.step(change, decay)
+        return Learners(table, ledger, action, value + gain, largest, scratch, debts)
 
     def _read(self, encoder: Encoder, tiles: Array) -> tuple[_Debt, list[Array]]:
         """Return what the active tiles are owed, and each action's value with that included."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from jax import Array
 from envs_jax import Components, InputError, Point
 from tpgjax.features.measures import MEASURES, Measure
 from tpgjax.tables import fetch, pick
+
+_LARGEST_EXPONENT = 48
 
 
 class Reading(NamedTuple):
@@ -50,13 +53,23 @@ class Vocabulary:
             if MEASURES.get(measure.name, measure) != measure:
                 raise InputError(f"{measure.name} is a built-in measure; give yours another name")
 
+    @property
+    def zoom(self) -> float:
+        """The factor on all places: 1, unless the squares of distances would not fit float32."""
+        field = self.components.field
+        _, exponent = math.frexp(math.dist(field.low, field.high) if field else 1)
+        return 2.0**-exponent if abs(exponent) > _LARGEST_EXPONENT else 1
+
+    def _zoomed(self, x: Any, y: Any) -> Point:
+        return Point(x, y) if self.zoom == 1 else Point(self.zoom * x, self.zoom * y)
+
     @functools.cached_property
     def readings(self) -> list[Reading]:
         field = self.components.field
         corners: Any = (field.low, field.high) if field else ((0, 0), (1, 1))
         readings = []
         for measure in self.measures:
-            lows, highs = map(np.atleast_1d, measure.bounds(*map(Point._make, corners)))
+            lows, highs = map(np.atleast_1d, measure.bounds(*(self._zoomed(*xy) for xy in corners)))
             for number, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
                 if not -np.inf < low < high < np.inf:
                     raise InputError(
@@ -93,7 +106,7 @@ class Vocabulary:
             if kind == "point":
                 moving = [[inputs[i] for i in columns[name]] for name in components.points]
                 xs, ys = zip(*moving, measurement.landmarks[place], strict=True)
-                return Point(pick(xs, part), pick(ys, part))
+                return self._zoomed(pick(xs, part), pick(ys, part))
             bounds = {name: components.scalars.get(name, (0, 1)) for name in components.of(kind)}
             scaled = [(inputs[columns[n][0]] - a) * (1 / (b - a)) for n, (a, b) in bounds.items()]
             return pick(scaled, part)

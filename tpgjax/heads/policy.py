@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from envs_jax import Environment, InputError, Space
+from envs_jax.settings import brief
 from tpgjax.graphs.graph import Graph
 from tpgjax.heads.actor import Actor, GraphActor, Head
 from tpgjax.heads.agent import Agent
@@ -40,6 +41,12 @@ class Policy(NamedTuple):
     machine: Machine
     graph: Graph
     head: Head
+
+    def __repr__(self) -> str:
+        teams, learners = brief(self.graph.team_count), brief(self.graph.learner_count)
+        return (
+            f"Policy({self.env!r}, {type(self.head).__name__}, teams={teams}, learners={learners})"
+        )
 
     @property
     def root(self) -> Array:

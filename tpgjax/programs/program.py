@@ -16,7 +16,6 @@ MOST_REGISTERS = 256
 LONGEST_PROGRAM = 1024
 _MOST_COLUMNS, _MOST_ROWS = 32, 1024
 _MOST_LOADED = 24
-_WIDEST_RANGE = 1e9  # Some simulators write a huge number for "no bound".
 
 
 class Machine(Configurable):
@@ -97,21 +96,6 @@ class Machine(Configurable):
 
 def loaded_inputs(inputs: int) -> int:
     return inputs if inputs <= _MOST_LOADED else 0
-
-
-def unit_scaling(low: Array, high: Array) -> Array:
-    """Return the `scaling` that takes each range to about ±1, and leaves unbounded inputs alone.
-
-    Gains are powers of two, which are exact, and short in a formula.
-
-    >>> unit_scaling(jnp.array([-0.07, 0, -jnp.inf]), jnp.array([0.07, 8, 1])).tolist()
-    [[16.0, 0.0], [0.25, -1.0], [1.0, 0.0]]
-    """
-    low, high = jnp.float32(low), jnp.float32(high)
-    bounded = (high - low < _WIDEST_RANGE) & (high - low > 1 / _WIDEST_RANGE)
-    _, exponent = jnp.frexp(jnp.where(bounded, (high - low) / 2, 1) * 2**-0.5)
-    gain = jnp.ldexp(jnp.ones_like(low), -exponent)
-    return jnp.stack([gain, jnp.where(bounded, 0 - gain * (low + high) / 2, 0)], axis=1)
 
 
 class Line(NamedTuple):

@@ -14,7 +14,7 @@ from tpgjax.report import text
 from tpgjax.report.champion import champion, embedded
 from tpgjax.report.ranking import best_first, interval, ranked_rows
 from tpgjax.report.score_plots import plot_curves, plot_scores, plot_sweep
-from tpgjax.runs.folder import policy_path
+from tpgjax.runs.folder import policy_path, score_name
 from tpgjax.runs.records import Record, read_records
 from tpgjax.runs.sweep import Sweep, setting_text
 
@@ -87,7 +87,9 @@ def _behind(record: Record) -> int:
 
 
 def _sweep(sweep: Sweep, records: list[Record], scores: list[list[float]]) -> dict[str, Any]:
-    order, points, (head, *rows) = best_first(scores), sweep.points, ranked_rows(sweep, scores)
+    name = score_name(run for record in records for run in record.runs.values())
+    order, points = best_first(scores), sweep.points
+    head, *rows = ranked_rows(sweep, scores, name)
 
     def label(i: int) -> str:
         settings = (f"{key} = {setting_text(value)}" for key, value in points[i].items())
@@ -100,7 +102,7 @@ def _sweep(sweep: Sweep, records: list[Record], scores: list[list[float]]) -> di
         "points": len(points),
         "label": label(order[0] if order else 0),
         "bars": len(bars),
-        "comparison": bars and embedded(plot_sweep(bars)),
+        "comparison": bars and embedded(plot_sweep(bars, name)),
         "curves": best and embedded(plot_curves(best, "best mean return in training")),
         "head": head,
         "rows": rows,
@@ -113,6 +115,8 @@ def _run(record: Record) -> dict[str, Any]:
     sizes = {name: each for name, each in curves.items() if name in _SIZES}
     scores, runs = record.scores, [*record.runs.values()]
     low, high = interval([*scores.values()])
+    best, reason = _featured(record)
+    name = score_name(runs)
     return {
         "settings": {key: setting_text(value) for key, value in record.settings.items()},
         "started": len(returns.get("best", ())),
@@ -121,7 +125,21 @@ def _run(record: Record) -> dict[str, Any]:
         "tested": len(runs),
         "mean": runs and np.mean([*scores.values()]),
         "interval": None if np.isnan(low) else (low, high),
-        "scores": len(runs) > 1 and embedded(plot_scores(scores)),
+        "scores": len(runs) > 1 and embedded(plot_scores(scores, name)),
         "runs": runs,
-        "best": max(runs, key=lambda run: run["test_mean"], default=None),
+        "best": best,
+        "reason": reason,
+        "score_name": name,
     }
+
+
+def _featured(record: Record) -> tuple[dict[str, Any] | None, str]:
+    """Return the seed to show, and why. A test score that chose it would flatter it."""
+    runs = [*record.runs.values()]
+    if all("validation_mean" in run for run in runs):
+        best = max(runs, key=lambda run: run["validation_mean"], default=None)
+        return best, "it did best of the seeds on validation episodes, which are not the test's"
+    last = record.last("best")
+    if last.keys() >= record.runs.keys():
+        return max(runs, key=lambda run: last[run["seed"]]), "its last generation scored highest"
+    return runs[0], "it is the first seed"

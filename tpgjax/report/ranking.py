@@ -24,9 +24,9 @@ def best_first(scores: Sequence[Sequence[float]]) -> list[int]:
     )
 
 
-def ranked_rows(sweep: Sweep, scores: Sequence[Sequence[float]]) -> list[list[str]]:
-    """Return a head and a row for each point, from the test mean of each point and seed."""
-    rows = [["Rank", "Point", *sweep.grid, "Seeds", "Test mean", "95% interval"]]
+def ranked_rows(sweep: Sweep, scores: Sequence[Sequence[float]], name: str) -> list[list[str]]:
+    """Return a head and a row for each point, from the score of each point and seed."""
+    rows = [["Rank", "Point", *sweep.grid, "Seeds", name.capitalize(), "95% interval"]]
     points = sweep.points
     for rank, i in enumerate(best_first(scores), 1):
         low, high = interval(scores[i])

@@ -50,26 +50,26 @@ def _centiles(name: str, runs: Sequence[ArrayLike]) -> tuple[np.ndarray, np.ndar
     return shown + 1, centiles
 
 
-def plot_scores(scores: Mapping[int, float]) -> Figure:
+def plot_scores(scores: Mapping[int, float], name: str = "test mean") -> Figure:
     """Plot each seed's test mean, or a histogram of many. Those not finite are left out."""
     finite = {seed: score for seed, score in scores.items() if np.isfinite(score)}
     (figure, axes), values = new_plot(), list(finite.values())
     if len(finite) > _MOST_DOTS:
         axes.hist(values, 30, color=colour(0), rwidth=0.9)
-        name_axes(axes, "test mean", "seeds")
+        name_axes(axes, name, "seeds")
         return figure
     axes.plot(list(finite), values, "o", color=colour(0), clip_on=False)
     if len(values) > 1:
         mean = axes.axhline(float(np.mean(values)), color=colour(1), lw=1.2)
         band = axes.axhspan(*interval(values), color=colour(1), alpha=0.14, linewidth=0)
         add_legend(figure, {"mean of the seeds": mean, "its 95% interval": band}, columns=2)
-    name_axes(axes, "seed", "test mean")
+    name_axes(axes, "seed", name)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1))
     axes.ticklabel_format(useOffset=False, style="plain")
     return figure
 
 
-def plot_sweep(scores: Mapping[str, Sequence[float]]) -> Figure:
+def plot_sweep(scores: Mapping[str, Sequence[float]], name: str = "test mean") -> Figure:
     """Compare named settings by their seeds' test means, with Student's 95% interval of each."""
     figure, axes = new_plot(11.4, 1.1 + 0.3 * len(scores), grid="x")
     marks: dict[str, Any] = {}
@@ -80,9 +80,9 @@ def plot_sweep(scores: Mapping[str, Sequence[float]]) -> Figure:
         (marks["seeds"],) = axes.plot(seeds, [row] * len(seeds), "|", color=colour(1), ms=11)
         (marks["95% interval"],) = axes.plot(interval(each), [row, row], color=colour(0), lw=2)
         (marks["mean"],) = axes.plot(np.mean(each), row, "o", color=colour(0))
-    names = [printable(name, 70) for name in scores]
+    names = [printable(label, 70) for label in scores]
     axes.set_yticks(range(len(names)), names, color=INK, **PLAIN)
     axes.set_ylim(len(names) - 0.4, -0.6)
-    name_axes(axes, "test mean")
+    name_axes(axes, name)
     add_legend(figure, marks, columns=3)
     return figure

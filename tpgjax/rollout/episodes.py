@@ -16,6 +16,7 @@ from tpgjax.heads.actor import Actor, decide
 from tpgjax.kernel import as_kernel, fits_kernel
 from tpgjax.loops import most
 from tpgjax.programs.program import loaded_inputs
+from tpgjax.rollout.returns import Return, discounted
 from tpgjax.tables import choose
 
 
@@ -53,13 +54,13 @@ class Lanes(NamedTuple):
     """A batch of episodes, in progress or at its end."""
 
     time: Array
-    weight: Array  # the discount of this step's reward
     states: Any
     obs: Array  # float32[inputs, lanes]
     carry: Any
     alive: Array  # int32[lanes]; a bool would be widened and narrowed on each step
     playing: Array  # how many are alive
     returns: Array  # discounted; −∞ if the observation or the reward stopped being finite
+    lost: Array  # to the rounding of the returns
     steps: Array  # of all live lanes together
     record: Any
 
@@ -126,32 +127,34 @@ def play_lanes(
         states, obs, reward, finite, ends = transition(
             env, starts.keys, lanes.time, lanes.states, action
         )
-        returns = jnp.where(finite, lanes.returns + lanes.weight * reward, -jnp.inf)
+        weighed = discounted(reward, env.discount, lanes.time)
+        returns, lost = Return(lanes.returns, lanes.lost).plus(weighed, finite)
         goes_on = jnp.int32(alive & finite & ~ends)
         return Lanes(
             time=lanes.time + 1,
-            weight=lanes.weight * env.discount,
             states=choose(alive, states, lanes.states),
             obs=obs,
             carry=carry,
             alive=goes_on,
             playing=goes_on.sum(dtype=jnp.int32),
             returns=jnp.where(alive, returns, lanes.returns),
+            lost=lost,
             steps=lanes.steps + lanes.playing,
             record=watch(lanes.record, Moment(lanes.time, lanes.obs, action, reward, alive, carry)),
         )
 
     finite = jnp.isfinite(starts.obs).all(1)
     alive = jnp.int32(used & finite)
+    returns, lost = Return.start(finite)
     first = Lanes(
         time=jnp.int32(0),
-        weight=jnp.float32(1),
         states=starts.states,
         obs=starts.obs.T,
         carry=actor.start(len(used), spent),
         alive=alive,
         playing=alive.sum(dtype=jnp.int32),
-        returns=jnp.where(finite, jnp.float32(0), -jnp.inf),
+        returns=returns,
+        lost=lost,
         steps=jnp.int32(0),
         record=record,
     )

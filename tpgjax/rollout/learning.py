@@ -20,9 +20,10 @@ from tpgjax.features import traces
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import FEWEST_CELLS, VECTOR, Encoder, LoweredSet
 from tpgjax.features.programs import Gauges, Programs
-from tpgjax.features.sarsa import Learners, Percept, SarsaRules
+from tpgjax.features.sarsa import Learners, Percept, SarsaRules, all_finite
 from tpgjax.features.stamps import Stamped
 from tpgjax.loops import each_cell, in_lock_step, most
+from tpgjax.rollout.returns import Return, discounted
 from tpgjax.tables import choose, gather, length, poke, roomy, take
 
 _MOST_LANES = 128
@@ -44,8 +45,7 @@ class _Course(NamedTuple):
     episode: Array
     time: Array
     over: Array  # int32: the lane has seen the last observation of this episode
-    weight: Array  # the discount of the next reward
-    total: Array  # −∞ if the observation or the reward stopped being finite
+    earned: Return  # −∞ if the observation or the reward stopped being finite
     steps: Array
 
 
@@ -135,7 +135,8 @@ def _learn_lanes(
         if gauges:
             seen = seen._replace(inputs=gauges.read(seen.inputs))
         ended = jnp.where(course.over == 1, course.episode, episodes)
-        return (learners.update(encoder, rules, env.discount, seen), course), (ended, course.total)
+        learners = learners.update(encoder, rules, env.discount, env.max_steps, seen)
+        return (learners, course), (ended, course.earned.total)
 
     def block(carry: Any) -> Any:
         (learners, course), (ended, totals) = lax.scan(turn, carry[:2], length=traces.BLOCK)
@@ -156,7 +157,7 @@ def _learn_lanes(
     whole, real = jnp.zeros(lanes, jnp.int32), jnp.zeros(lanes, jnp.float32)
     state, _ = jax.vmap(env.reset)(key_of(*seeds.T[:2]))
     before = jnp.where(quotas > 0, episodes - quotas - 1, episodes)
-    course = _Course(state, before, whole, whole + 1, real, real, whole)
+    course = _Course(state, before, whole, whole + 1, Return(real, real), whole)
     start = learners, course, jnp.zeros(episodes * lanes + 1, jnp.float32)
     learners, course, returns = lax.while_loop(is_learning, period, start)
     return learners, returns[:-1].reshape(-1, lanes), course.steps
@@ -179,17 +180,16 @@ def _advance(
     moved = jax.vmap(move)(key_of(high, low), over, course.state, action)
     state, inputs, (reward, terminated, truncated) = stored(moved)
     reward = jnp.where(over, 0, jnp.float32(reward))
-    finite = functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
+    finite = all_finite(reward, inputs)
     ends = ~over & (terminated | truncated | (time >= env.max_steps))
-    total = jnp.where(over, 0, course.total + course.weight * reward)
+    earned = choose(over, Return.start(over), course.earned)
     course = _Course(
         state=state,
         episode=episode,
         time=time,
         over=jnp.int32(ends | ~finite),
-        weight=jnp.where(over, 1, course.weight * env.discount),
-        total=jnp.where(finite, total, -jnp.inf),
+        earned=earned.plus(discounted(reward, env.discount, course.time), finite),
         steps=course.steps + jnp.int32(~over & (episode < episodes)),
     )
     words = derive(high, low + 1)
-    return course, Percept(inputs, reward, terminated, ~over & finite & (episode < episodes), words)
+    return course, Percept(inputs, reward, terminated, ~over & (episode < episodes), ~finite, words)

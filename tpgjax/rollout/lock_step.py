@@ -14,6 +14,7 @@ from envs_jax import Environment
 from tpgjax.heads.actor import Actor
 from tpgjax.loops import most
 from tpgjax.rollout.episodes import Starts, step_words, transition
+from tpgjax.rollout.returns import Return, discounted
 from tpgjax.tables import choose, gather, length, poke
 
 # More lanes than fill a large GPU only lengthen the rounds in which the last games finish.
@@ -30,8 +31,7 @@ class _Lanes(NamedTuple):
     who: Array
     now: Starts  # the keys, and the latest states and observations
     time: Array
-    weight: Array  # the discount of the next reward
-    total: Array
+    earned: Return
     alive: Array
     steps: Array
 
@@ -56,11 +56,10 @@ def play_games(
 
     def deal(place: Array) -> _Lanes:
         game = jnp.where(place < count, gather(games, place), size)
-        now, zeros = gather(starts, game % episodes), jnp.zeros(lanes, jnp.float32)
+        now, time = gather(starts, game % episodes), jnp.zeros(lanes, jnp.int32)
         finite = jnp.isfinite(now.obs).all(1)
-        who, time = gather(individuals, game // episodes), jnp.int32(zeros)
-        total = jnp.where(finite, zeros, -jnp.inf)
-        return _Lanes(game, who, now, time, zeros + 1, total, finite & (place < count), time)
+        who = gather(individuals, game // episodes)
+        return _Lanes(game, who, now, time, Return.start(finite), finite & (place < count), time)
 
     def play_round(_: Array, both: tuple[_Lanes, Any]) -> tuple[_Lanes, Any]:
         at, carry = both
@@ -72,8 +71,7 @@ def play_games(
         moved = at._replace(
             now=Starts(at.now.keys, states, obs.T),
             time=at.time + 1,
-            weight=at.weight * env.discount,
-            total=jnp.where(finite, at.total + at.weight * reward, -jnp.inf),
+            earned=at.earned.plus(discounted(reward, env.discount, at.time), finite),
             alive=finite & ~ends & (at.time + 1 < env.max_steps),
             steps=at.steps + 1,
         )
@@ -83,7 +81,7 @@ def play_games(
         at, carry, taken, returns = state
         at, carry = lax.fori_loop(0, _ROUNDS, play_round, (at, carry))
         free = ~at.alive
-        returns = poke(returns, jnp.where(free, at.game, size), at.total)
+        returns = poke(returns, jnp.where(free, at.game, size), at.earned.total)
         places = taken + jnp.cumsum(free, dtype=jnp.int32)
         at = choose(free, deal(places - 1)._replace(steps=at.steps), at)
         return at, actor.restart(carry, free), jnp.minimum(places[-1], count), returns

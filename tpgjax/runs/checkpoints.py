@@ -5,9 +5,8 @@ import functools
 import hashlib
 import json
 import logging
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +17,11 @@ from envs_jax import InputError
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.runs.files import MOST_RECORDED, List, blame, check_version, parse_object, read_bytes
 from tpgjax.runs.hosts import on_first_host
+from tpgjax.runs.identity import Identity
+from tpgjax.runs.migrations import VERSION
 
-VERSION = 1
 _SECONDS = 30
 _WORK_PER_SAVE = 25  # times as long as the last save took
-_MOST_BYTES = 2**36  # of arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,9 +29,12 @@ Arrays = dict[str, np.ndarray]
 class Entry(NamedTuple):
     """What a checkpoint knows of a run, beside its state."""
 
-    name: str  # a digest of its algorithm and seed
+    name: str  # to look it up by
     history: List[List[Any]]  # the diagnostics of each generation
     seconds: List[float]  # of training and of compilation
+    seed: int | None = None  # Version 1 has none of these three.
+    identity: Identity | None = None
+    ranges: List[List[List[float]]] | None = None  # of the inputs, if they were measured
 
 
 class _Record(pydantic.BaseModel):
@@ -44,14 +46,18 @@ class Saved(NamedTuple):
     """A checkpoint on disk."""
 
     path: Path
+    version: int
     entries: list[Entry]
     digest: str
 
     def arrays(self) -> Arrays:
         """Return the states, with a row for each entry."""
+        from tpgjax.runs.arrays import read_arrays  # A short run is spared orbax's import.
+
+        entries = [entry[:3] for entry in self.entries] if self.version == 1 else self.entries
         with _reading(self.path):
-            arrays = _read_arrays(self.path / "states")
-            if _digest(self.entries, arrays) != self.digest:
+            arrays = read_arrays(self.path / "states")
+            if _digest(entries, arrays) != self.digest:
                 raise ValueError("its checksum is wrong")
             return arrays
 
@@ -63,8 +69,12 @@ class Place(NamedTuple):
     row: int
 
     @property
+    def entry(self) -> Entry:
+        return self.saved.entries[self.row]
+
+    @property
     def generations(self) -> int:
-        return len(self.saved.entries[self.row].history)
+        return len(self.entry.history)
 
 
 class Checkpoints:
@@ -77,19 +87,24 @@ class Checkpoints:
     def __init__(self, path: Path, seconds: float | None = None) -> None:
         if seconds is not None:
             check_number("the seconds between checkpoints", seconds, float, 0, LARGEST)
-        self._path, self._seconds = path.absolute(), seconds
+        self.path, self._seconds = path.absolute(), seconds
         self._restart_clock(0)
-        newest = (_newest(folder) for folder in sorted(self._path.glob("batch-*")))
+        newest = (_newest(folder) for folder in sorted(self.path.glob("batch-*")))
         self.saved = [_read(path) for path in newest if path]
+        self.versions = {saved.version for saved in self.saved}
         self._places: dict[str, list[Place]] = {}
         for saved in self.saved:
             for row, entry in enumerate(saved.entries):
                 self._places.setdefault(entry.name, []).append(Place(saved, row))
 
-    def find(self, name: str, generations: int) -> Place | None:
-        """Return a run's furthest point that is not past so many generations."""
-        places = [place for place in self._places.get(name, []) if place.generations <= generations]
-        return max(places, key=lambda place: place.generations, default=None)
+    def named(self, name: str) -> list[Place]:
+        return list(self._places.get(name, ()))
+
+    def others(self, known: Iterable[Place]) -> list[Entry]:
+        """Return the entries that are in none of these places."""
+        taken = {(place.saved.path, place.row) for place in known}
+        places = (place for places in self._places.values() for place in places)
+        return [place.entry for place in places if (place.saved.path, place.row) not in taken]
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -106,7 +121,8 @@ class Checkpoints:
     def _write(self, entries: Sequence[Entry], arrays: Arrays) -> None:
         import orbax.checkpoint as ocp  # A short run is spared this import.
 
-        folder = self._path / f"batch-{_digest([entry.name for entry in entries], {})[:12]}"
+        runs = [(entry.name, entry.identity) for entry in entries]
+        folder = self.path / f"batch-{_digest(runs, {})[:12]}"
         record = {"version": VERSION, "entries": entries, "digest": _digest(entries, arrays)}
         items = {"states": ocp.args.StandardSave(arrays), "runs": ocp.args.JsonSave(record)}
         options = ocp.CheckpointManagerOptions(
@@ -135,25 +151,11 @@ def _newest(folder: Path) -> Path | None:
 def _read(path: Path) -> Saved:
     with _reading(path), blame("its record"):
         content = parse_object(read_bytes(path / "runs" / "metadata", MOST_RECORDED))
-        if (version := content["version"]) == VERSION:
+        if (version := content["version"]) in range(1, VERSION + 1):
             record = _Record.model_validate(content)
     with blame(path):  # One of another version is not damaged.
         check_version(version, VERSION)
-    return Saved(path, record.entries, record.digest)
-
-
-def _read_arrays(folder: Path) -> Arrays:
-    """Read orbax's store directly: when its own reader fails, the reads it leaves print errors."""
-    import tensorstore as ts
-
-    base = {"driver": "file", "path": f"{folder}/"}
-    store = ts.KvStore.open({"driver": "ocdbt", "base": base}).result()
-    names = {key.decode().partition("/")[0] for key in store.list().result()}
-    specs = {name: {"driver": "auto", "kvstore": (store / f"{name}/").spec()} for name in names}
-    stored = {name: ts.open(spec, read=True).result() for name, spec in specs.items()}
-    size = sum(math.prod(each.shape) * each.dtype.numpy_dtype.itemsize for each in stored.values())
-    check_number("its size in bytes", size, int, 0, _MOST_BYTES)
-    return {name: each.read().result() for name, each in stored.items()}
+    return Saved(path, version, record.entries, record.digest)
 
 
 def _reading(path: Path) -> contextlib.AbstractContextManager[None]:

@@ -17,9 +17,9 @@ from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, Sarsa, TPGReinforce, best_for
 from tpgjax.chance import LARGEST_SEED
 from tpgjax.runs.files import blame, check_version, read_bytes
-from tpgjax.runs.policy_file import load_policy
+from tpgjax.runs.migrations import VERSION, defaults_of
+from tpgjax.runs.policy_file import check_savable, load_policy
 
-VERSION = 1
 MOST_MEGABYTES = 1
 MOST_RUNS = 10**6
 _KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base"
@@ -42,7 +42,7 @@ class Config:
     @staticmethod
     def of(given: dict[str, Any]) -> "Config":
         """Check flat keys and values. A key `env.NAME` is a setting of the environment."""
-        check_version(given.get("version", VERSION), VERSION)
+        check_version(version := given.get("version", VERSION), VERSION)
         if "environment" not in given:
             raise InputError('a config must name its environment, as in environment = "cartpole"')
         physics = {key[4:]: value for key, value in given.items() if key.startswith("env.")}
@@ -50,6 +50,7 @@ class Config:
         check_own(env)
         for name in physics.keys() - env.values().keys():
             raise InputError(f"env.{name} would not be saved; declare it with envs_jax.setting")
+        check_savable(env)
         env_keys = [f"env.{name}" for name in env.values() | physics]
         algorithm = look_up("algorithm", given.get("algorithm", best_for(env).name), ALGORITHMS)
         if "grid" in given:
@@ -65,6 +66,8 @@ class Config:
         names = {key: str(given[key]) for key in sorted(choices) if ":" in str(given.get(key))}
         own = {key: imported(name) for key, name in names.items()}
         settings = {name: value for name, value in (given | own).items() if name in declared}
+        if "preset" not in given:
+            settings = defaults_of(version, algorithm, env) | settings
         if "base" in given:
             if algorithm not in (TPGReinforce, Sarsa):
                 raise InputError(

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from envs_jax import InputError
 from tpgjax.runs.checkpoints import Checkpoints
 from tpgjax.runs.config import Config
+from tpgjax.runs.faults import announce
 from tpgjax.runs.files import claimed
 from tpgjax.runs.folder import CHECKPOINTS, SWEEP_FILE, RunFolder, new_folder, refuse_used
 from tpgjax.runs.hosts import is_first_host, on_first_host
-from tpgjax.runs.names import LENGTHS
+from tpgjax.runs.identity import LENGTHS
+from tpgjax.runs.reopening import refuse_others, reopen
 from tpgjax.runs.signals import held_signals
 from tpgjax.runs.sweep import Sweep, find_points
 from tpgjax.runs.trainer import Run, Trainer
@@ -54,7 +56,7 @@ class Experiment(NamedTuple):
         def record(point: RunFolder, seed: int, result: Any) -> None:
             on_run(point, point.record_run(seed, result))
 
-        runs = [Run(i, point.config.algo, seed) for i, (point, seed) in enumerate(work)]
+        runs = Run.each([point.config.algo for point, _ in work], [seed for _, seed in work])
         checkpoints = Checkpoints(self.path / CHECKPOINTS, checkpoint_seconds)
         with held_signals() as signals:
             try:
@@ -65,6 +67,15 @@ class Experiment(NamedTuple):
                     raise failures[0]
                 if is_first_host():
                     self._tidy()
+
+    def check_scores(self) -> None:
+        """Say why any run that was just trained scored −∞. It is an error if all are useless."""
+        verdicts = {
+            str(point.policy_path(seed).parent): each
+            for point in self.points
+            for seed, each in point.verdicts.items()
+        }
+        announce(verdicts, sum(len(point.config.seeds) for point in self.points))
 
     def _write_configs(self) -> None:
         for point in self.points:
@@ -105,7 +116,10 @@ def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
         if sweep and (swept := changes.keys() & sweep.grid):
             raise InputError(f"{min(swept)} is in the grid, so it cannot be changed")
         changes = {name: given[name] for name in LENGTHS if name in given} | changes
-        experiment = Experiment(path, [RunFolder.open(each, changes) for each in paths], sweep)
+        experiment = Experiment(path, [reopen(each, changes) for each in paths], sweep)
+        if sweep:
+            sweep.check(path)
+        refuse_others(Checkpoints(path / CHECKPOINTS), experiment.points)
         on_first_host(lambda: None)  # All have read the folder before it changes.
         if sweep:  # first, so that a kill cannot leave only some points extended
             on_first_host(lambda: sweep.write(path, changes))

@@ -75,8 +75,9 @@ def parse_object(text: bytes) -> dict[str, Any]:
 
 
 def check_version(version: Any, known: int) -> None:
-    if type(version) is not int or version != known:
-        raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {known}")
+    if type(version) is not int or not 1 <= version <= known:
+        versions = f"1 to {known}" if known > 1 else "1"
+        raise InputError(f"its version is {version!r:.20}, and this tpgjax reads {versions}")
 
 
 def write_text(path: Path, text: str) -> None:

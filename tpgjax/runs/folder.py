@@ -4,16 +4,19 @@ import contextlib
 import itertools
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import pydantic
 
-from envs_jax import InputError
+from envs_jax import Classification, InputError
+from envs_jax.digests import digest
 from envs_jax.settings import LARGEST
 from tpgjax.chance import LARGEST_SEED
-from tpgjax.runs.config import BASE_FILE, Config, read_config
+from tpgjax.runs.config import BASE_FILE, Config
+from tpgjax.runs.faults import Verdict, verdict
 from tpgjax.runs.files import (
     MOST_RECORDED,
     List,
@@ -23,15 +26,18 @@ from tpgjax.runs.files import (
     read_bytes,
     write_text,
 )
+from tpgjax.runs.identity import LENGTHS, Identity
 from tpgjax.runs.metrics import Metrics
 from tpgjax.runs.policy_file import save_policy
-from tpgjax.runs.scoring import score_on_test
+from tpgjax.runs.policy_format import MOST_MEGABYTES
+from tpgjax.runs.scoring import score_on_test, score_on_validation
 from tpgjax.runs.trainer import Result
 
 VERSION = 1
 CONFIG_FILE, SWEEP_FILE, CHECKPOINTS = "config.toml", "sweep.toml", "checkpoints"
-METRICS_FILE, SUMMARY_FILE = "metrics.csv", "summary.json"
+METRICS_FILE, SUMMARY_FILE, IDENTITY_FILE = "metrics.csv", "summary.json", "identity.json"
 _CONTENTS = CONFIG_FILE, SWEEP_FILE, BASE_FILE, METRICS_FILE, SUMMARY_FILE, "seed-*", "results.csv"
+TRAINING_SAMPLES = "training samples"
 _TIMES = "train_seconds", "compile_seconds"
 
 
@@ -73,12 +79,25 @@ def read_summary(folder: Path) -> dict[int, dict[str, Any]]:
             raise InputError("a seed appears twice")
     for run in runs.values():
         run.setdefault("generations", 0)
-        run["test_mean"] = -np.inf if run["test_mean"] is None else float(run["test_mean"])
+        for mean in run.keys() & {"test_mean", "validation_mean"}:
+            run[mean] = -np.inf if run[mean] is None else float(run[mean])
     return dict(sorted(runs.items()))
 
 
 def policy_path(folder: Path, seed: int) -> Path:
     return folder / f"seed-{seed}" / "policy.json"
+
+
+def policy_digest(path: Path) -> str:
+    """Return a digest of what a policy file says, whatever its layout."""
+    with blame(path):
+        return digest(json.dumps(parse_object(read_bytes(path, MOST_MEGABYTES))))
+
+
+def score_name(runs: Iterable[dict[str, Any]]) -> str:
+    """Return what the `test_mean` of these entries really is."""
+    is_training = any(run.get("tested_on") == TRAINING_SAMPLES for run in runs)
+    return "training accuracy" if is_training else "test mean"
 
 
 class RunFolder:
@@ -87,31 +106,23 @@ class RunFolder:
     def __init__(self, path: Path, config: Config) -> None:
         self.path, self.config = path, config
         self.metrics = Metrics(path / METRICS_FILE)
-        self._runs: dict[int, dict[str, Any]] = {}
+        self.runs: dict[int, dict[str, Any]] = {}  # the summary's entry for each tested seed
+        self.verdicts: dict[int, Verdict] = {}
         self._unwritten = 0
-
-    @staticmethod
-    def open(path: Path, changes: dict[str, int]) -> "RunFolder":
-        """Read a folder that is to be resumed, perhaps with more generations."""
-        given = read_config(path / CONFIG_FILE)
-        with blame(path / CONFIG_FILE):
-            before = Config.of(given)
-            # These are written last. With defaults in their place, it would be another run.
-            for name in before.algo.env.values():
-                if f"env.{name}" not in given:
-                    raise InputError(f"it lacks env.{name}, so it may have been cut short")
-        with blame(path):
-            folder = RunFolder(path, Config.of(given | changes) if changes else before)
-        for name, value in changes.items():
-            if value < (planned := getattr(before.algo, name)):
-                raise InputError(f"{path} has {planned} {name}, and cannot be cut to {value}")
-        folder._runs = read_summary(path)
-        return folder
 
     def write_config(self) -> None:
         if self.config.base:
             save_policy(self.config.base, self.path / BASE_FILE)
+        algo = self.config.algo
+        lengths = {name: value for name, value in algo.values().items() if name in LENGTHS}
         write_text(self.path / CONFIG_FILE, self.config.toml())
+        identity = Identity.of(algo)._asdict() | {"seed": self.config.seeds.start, **lengths}
+        write_text(self.path / IDENTITY_FILE, to_json(identity, indent=2) + "\n")
+
+    def forget(self, seed: int) -> None:
+        """Count a seed as unfinished, so that its files are written again."""
+        del self.runs[seed]
+        self._unwritten += 1
 
     @property
     def finished(self) -> dict[int, dict[str, Any]]:
@@ -119,7 +130,7 @@ class RunFolder:
         steps = self.config.steps
         return {
             seed: run
-            for seed, run in sorted(self._runs.items())
+            for seed, run in sorted(self.runs.items())
             if run["generations"] == steps and seed in self.config.seeds
         }
 
@@ -128,19 +139,27 @@ class RunFolder:
 
     def record_run(self, seed: int, result: Result) -> dict[str, Any]:
         """Save and test a seed's champion. Returns its entry in the summary."""
-        save_policy(result.policy, self.policy_path(seed))
-        self._runs[seed] = {
+        policy, path = result.policy, self.policy_path(seed)
+        save_policy(policy, path)
+        self.runs[seed] = {
             "seed": seed,
-            **{f"test_{name}": value for name, value in score_on_test(result.policy, seed).items()},
+            **{f"test_{name}": value for name, value in score_on_test(policy, seed).items()},
             "generations": len(result.history.best),
             "env_steps": int(result.history.env_steps.sum(dtype=float)),
             **{key: getattr(result, key) for key in _TIMES},
+            "policy_digest": policy_digest(path),
         }
+        if isinstance(policy.env, Classification):
+            self.runs[seed]["tested_on"] = TRAINING_SAMPLES
+        if found := verdict(policy, result.history.best, self.runs[seed]["test_mean"] == -np.inf):
+            self.verdicts[seed] = found
+        if len(self.config.seeds) > 1:
+            self.runs[seed]["validation_mean"] = score_on_validation(policy)
         # Writing all entries after each of thousands of seeds would take quadratic time.
         self._unwritten += 1
-        if 32 * self._unwritten > len(self._runs):
+        if 32 * self._unwritten > len(self.runs):
             self._write_summary()
-        return self._runs[seed]
+        return self.runs[seed]
 
     def tidy(self) -> None:
         """Bring the summary up to date, and put the metrics in order."""
@@ -149,7 +168,7 @@ class RunFolder:
         self.metrics.tidy()
 
     def _write_summary(self) -> None:
-        runs = [run for _, run in sorted(self._runs.items())]
+        runs = [run for _, run in sorted(self.runs.items())]
         times = {key: sum(run[key] for run in runs) for key in _TIMES}
         summary = {"version": VERSION, "runs": runs, **times}
         write_text(self.path / SUMMARY_FILE, to_json(summary, indent=2) + "\n")
@@ -167,6 +186,7 @@ class _Entry(pydantic.BaseModel, strict=True):
     test_std: _Score = None
     test_min: _Score = None
     test_max: _Score = None
+    validation_mean: _Score = None
     generations: _Count = 0
     env_steps: _Count
     train_seconds: _Seconds

@@ -53,6 +53,17 @@ class Metrics:
                         raise InputError(f"line {number}: {error}") from None
         return header, dict(sorted(rows.items()))
 
+    def whole_generations(self) -> dict[int, int]:
+        """Count the generations of each seed, from the first on, whose rows are surely whole."""
+        _, rows = self.read()
+        if rows and not self._path.read_bytes().endswith((b"\n", b"\r")):
+            rows.popitem()  # It may have been cut inside its last cell.
+        counts: dict[int, int] = {}
+        for seed, generation in rows:
+            if generation == counts.get(seed, 0) + 1:
+                counts[seed] = generation
+        return counts
+
     def curves(self, names: Sequence[str]) -> dict[str, list[np.ndarray]]:
         """Return each seed's values, for those of the named columns that there are."""
         header, rows = self.read()

@@ -1,6 +1,7 @@
 """Policies as JSON files that a person can read and edit."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from tpgjax.runs.head_file import describe_space, read_space
 from tpgjax.runs.policy_format import (
     FORMAT,
     MOST_MEGABYTES,
+    NOT_FINITE,
     VERSION,
     EnvironmentRecord,
     FeatureRecord,
@@ -37,25 +39,48 @@ _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads
 def save_policy(policy: Policy | FeaturePolicy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
     check_policy(policy)
-    env = policy.env
-    is_own = envs_jax.ENVIRONMENTS.get(env.name, type(env)) is not type(env)
-    content = {
-        "format": FORMAT,
-        "version": VERSION,
-        "environment": {
-            "name": env.name,
-            **({"own": True} if is_own else {}),
-            "inputs": list(env.input_names),
-            "actions": describe_space(env.action_space),
-            "settings": env.values(),
-        },
-        **(describe_graph(policy) if isinstance(policy, Policy) else describe_features(policy)),
-    }
+    parts = describe_graph(policy) if isinstance(policy, Policy) else describe_features(policy)
     with blame(Path(path)):
-        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=_shortest)
+        environment = describe_environment(policy.env)
+        text = _json({"format": FORMAT, "version": VERSION, "environment": environment, **parts})
         text = _NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text) + "\n"
         parse_record(text.encode())
     write_text(Path(path), text)
+
+
+def describe_environment(env: Environment) -> dict[str, Any]:
+    is_own = envs_jax.ENVIRONMENTS.get(env.name, type(env)) is not type(env)
+    return {
+        "name": env.name,
+        **({"own": True} if is_own else {}),
+        "inputs": list(env.input_names),
+        "actions": describe_space(env.action_space),
+        "settings": {name: _setting(name, value) for name, value in env.values().items()},
+    }
+
+
+def check_savable(env: Environment) -> EnvironmentRecord:
+    """Return an environment's record, or refuse one whose policies could not be saved."""
+    with blame(f"a policy for {env.name} cannot be saved"):
+        return EnvironmentRecord.model_validate(json.loads(_json(describe_environment(env))))
+
+
+def _json(content: Any) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=_shortest)
+
+
+def _setting(name: str, value: Any) -> Any:
+    """Return an environment's setting as JSON can hold it."""
+    value = _shortest(value) if hasattr(value, "dtype") else value
+    if isinstance(value, list | tuple):
+        return [_setting(name, each) for each in value]
+    if isinstance(value, dict):
+        return {key: _setting(name, each) for key, each in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {NOT_FINITE: str(value)}
+    if not isinstance(value, str | int | float | None):
+        raise InputError(f"env.{name} holds a {type(value).__name__}, which JSON cannot")
+    return value
 
 
 def _shortest(numbers: Any) -> Any:

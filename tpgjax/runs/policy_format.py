@@ -16,6 +16,7 @@ from tpgjax.runs.files import List, check_version, parse_object
 
 Pair = Annotated[List[float], Field(min_length=2, max_length=2)]  # a gain and a bias
 FORMAT, VERSION = "tpgjax-policy", 1
+NOT_FINITE = "$float"  # the key of a setting such as {"$float": "inf"}, since JSON has no inf
 MOST_MEGABYTES = 64
 MOST_LEARNERS = 2**15
 MOST_TEAMS = 2**15
@@ -50,6 +51,14 @@ class EnvironmentRecord(_Record):
     inputs: List[str] = Field(min_length=1, max_length=MOST_INPUTS)
     actions: int | BoxRecord | List[int | BoxRecord]
     settings: dict[str, Any] = {}
+
+    @pydantic.field_validator("settings")
+    @classmethod
+    def _read_infinities(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        def read(entry: dict[str, Any]) -> Any:
+            return float(str(entry[NOT_FINITE])) if entry.keys() == {NOT_FINITE} else entry
+
+        return {k: json.loads(json.dumps(v), object_hook=read) for k, v in settings.items()}
 
     @pydantic.model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -31,6 +31,15 @@ class Record(NamedTuple):
     def scores(self) -> dict[int, float]:
         return {seed: run["test_mean"] for seed, run in self.runs.items()}
 
+    def last(self, name: str) -> dict[int, float]:
+        """Return each seed's latest value of a metric."""
+        header, rows = Metrics(self.path / METRICS_FILE).read()
+        return {
+            seed: float(row[header.index(name)])
+            for (seed, _), row in rows.items()
+            if name in header
+        }
+
     def curves(self, *names: str) -> dict[str, list[np.ndarray]]:
         """Return each seed's values so far, for those of the named metrics that there are."""
         return Metrics(self.path / METRICS_FILE).curves(names)

@@ -10,9 +10,10 @@ import tomli_w
 
 from envs_jax import InputError
 from envs_jax.settings import check_number, hashable
-from tpgjax.runs.config import MOST_RUNS, VERSION, Config, flatten, read_config, runs_of
+from tpgjax.runs.config import MOST_RUNS, Config, flatten, read_config, runs_of
 from tpgjax.runs.files import blame, check_version, csv_text, write_text
 from tpgjax.runs.folder import CONFIG_FILE, METRICS_FILE, SWEEP_FILE, RunFolder
+from tpgjax.runs.migrations import VERSION
 
 MOST_POINTS, MOST_KEYS = 10**4, 100
 _RESULTS = "seed", "test_mean", "env_steps", "train_seconds"
@@ -58,6 +59,17 @@ class Sweep(NamedTuple):
 
     def paths(self, folder: Path) -> list[Path]:
         return [folder / f"point-{i}" for i in range(len(self.points))]
+
+    def check(self, folder: Path) -> None:
+        """Refuse a grid that is not that of the folder's points."""
+        for path, point in zip(self.paths(folder), self.points, strict=True):
+            stored = read_config(path / CONFIG_FILE)
+            for key in point.keys() & stored:
+                if hashable(point[key]) != hashable(stored[key]):
+                    raise InputError(
+                        f"{folder / SWEEP_FILE}: {key} is {point[key]!r:.100} for {path.name}, "
+                        f"whose {CONFIG_FILE} has {stored[key]!r:.100}"
+                    )
 
     def write(self, folder: Path, lengths: dict[str, int]) -> None:
         """Write the grid, and the `generations` or `rounds` to which all points were extended."""

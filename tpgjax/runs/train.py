@@ -1,23 +1,28 @@
 """Training from Python."""
 
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from envs_jax import InputError
+from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
+from envs_jax.digests import digest
 from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.chance import LARGEST_SEED
 from tpgjax.runs.checkpoints import Checkpoints
+from tpgjax.runs.faults import announce, verdict
 from tpgjax.runs.files import claimed
 from tpgjax.runs.signals import held_signals
 from tpgjax.runs.trainer import Result, Run, Trainer
 
 Folder = str | os.PathLike[str]
+
+_CODE: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 
 
 def train(
@@ -67,8 +72,9 @@ def train_many(
         raise InputError(f"{len(algos)} algorithms need as many seeds, not {len(seeds)}")
     seeds = [check_number("seed", seed, int, 0, LARGEST_SEED) for seed in seeds]
     for env in {jax.tree.structure(algo.env): algo.env for algo in algos}.values():
+        _forget_stale_code(env)
         check_own(env)
-    runs = list(map(Run, range(len(algos)), algos, seeds))
+    runs = Run.each(algos, seeds)
     report = callback or (lambda *_: None)
     if checkpoints is None:
         results = dict(Trainer(report).train(runs))
@@ -76,5 +82,15 @@ def train_many(
         path = Path(checkpoints)
         with claimed(path), held_signals() as signals:
             saved = Checkpoints(path, checkpoint_seconds)
-            results = dict(Trainer(report, saved, signals, saves_finished=True).train(runs))
-    return [results[run.index] for run in runs]
+            results = dict(Trainer(report, saved, signals, keeps_record=True).train(runs))
+    ordered = [results[run.index] for run in runs]
+    verdicts = (verdict(result.policy, result.history.best) for result in ordered)
+    announce({f"run {i}": each for i, each in enumerate(verdicts) if each}, len(runs))
+    return ordered
+
+
+def _forget_stale_code(env: Environment) -> None:
+    """JAX keeps what it compiled for a class, even if a global that the class reads has changed."""
+    if _CODE.setdefault(type(env), code := digest(type(env))) != code:
+        jax.clear_caches()
+        _CODE[type(env)] = code

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,15 +16,17 @@ from tpgjax.algorithms.tpg import TPG
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.notation import notation
 from tpgjax.loops import in_lock_step
+from tpgjax.rollout.ranges import Ranges
 from tpgjax.runs.batch import Batch, all_devices, batch_size, shape_of
 from tpgjax.runs.checkpoints import Checkpoints, Entry, Place
 from tpgjax.runs.files import blame
 from tpgjax.runs.host_batch import HostBatch
 from tpgjax.runs.hosts import highest
-from tpgjax.runs.names import run_name
 from tpgjax.runs.signals import Stopped
 from tpgjax.runs.simulators import simulator
+from tpgjax.runs.stages import Stage
 
+_LOG = logging.getLogger("tpgjax")
 _MOST_MEMORY = 45  # per cent of a device, which leaves room for the pools to grow
 
 
@@ -36,29 +39,37 @@ class Result(NamedTuple):
     train_seconds: float  # all but compilation; in a batch, this run's share
     compile_seconds: float
 
+    def __repr__(self) -> str:
+        best, seconds = self.history.best, f"train_seconds={self.train_seconds:.3g}"
+        return f"Result({self.policy!r}, generations={len(best)}, best={best[-1]:g}, {seconds})"
+
 
 @dataclasses.dataclass(eq=False)
 class Run:
     """An algorithm and a seed, on their way through the algorithm's groundwork and then itself."""
 
     index: int
-    algo: Algorithm
+    stage: Stage
     seed: int
     history: list[Any] = dataclasses.field(default_factory=list)
     before: int = 0  # generations of the groundwork
     seconds: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+    place: Place | None = None  # from which it goes on
+    ranges: Ranges | None = None
+
+    @staticmethod
+    def each(algos: Sequence[Algorithm], seeds: Sequence[int]) -> list["Run"]:
+        stages = {key: Stage(algo) for key, algo in {id(algo): algo for algo in algos}.items()}
+        return [Run(i, stages[id(algo)], seeds[i]) for i, algo in enumerate(algos)]
 
     @functools.cached_property
-    def stage(self) -> Algorithm:
-        return self.algo.groundwork() or self.algo
+    def algo(self) -> Algorithm:
+        """The algorithm of this stage, fitted to the inputs."""
+        return self.stage.algo.fitted_to(self.ranges) if self.ranges else self.stage.algo
 
     @property
     def is_due(self) -> bool:
-        return len(self.history) < self.before + self.stage.steps
-
-    @functools.cached_property
-    def name(self) -> str:
-        return run_name(self.stage, self.seed)
+        return len(self.history) < self.before + self.algo.steps
 
 
 @dataclasses.dataclass
@@ -68,50 +79,62 @@ class Trainer:
     report: Callable[[int, int, Any], object]
     checkpoints: Checkpoints | None = None
     signals: Sequence[int] = ()
-    saves_finished: bool = False  # for a caller that keeps no record of its own
+    keeps_record: bool = False  # for a caller that has no record but the checkpoints
 
     def train(self, runs: Sequence[Run], size: int | None = None) -> Iterator[tuple[int, Result]]:
         """Yield each run's index and result, as soon as its batch is done."""
-        for some, batch, places in self._batches(runs, size):
+        if self.checkpoints and self.checkpoints.saved:
+            self._find(runs, self.checkpoints)
+        for run in runs:
+            start = time.perf_counter()
+            run.ranges = run.stage.ranges(run.place)
+            run.seconds[1] += time.perf_counter() - start
+        for some, batch in self._batches(runs, size):
             following = []
-            for run, result in zip(some, self._finish(some, batch, places), strict=True):
-                if run.stage is run.algo:
+            for run, result in zip(some, self._finish(some, batch), strict=True):
+                if run.stage.algo is run.stage.whole:
                     yield run.index, result
                 else:
-                    algo = run.algo.replace(base=result.policy)
-                    following.append(dataclasses.replace(run, algo=algo, before=len(run.history)))
+                    stage, done = Stage(run.stage.whole.replace(base=result.policy)), run.history
+                    following.append(Run(run.index, stage, run.seed, done, len(done), run.seconds))
             if following:
                 yield from self.train(following, batch.size)
 
-    def _batches(
-        self, runs: Sequence[Run], size: int | None
-    ) -> Iterator[tuple[list[Run], Batch, list[Place | None]]]:
-        """Group the runs by their shape and their checkpoint, and cut the groups to size."""
-        groups: dict[Any, list[tuple[Run, Place | None]]] = {}
+    def _find(self, runs: Sequence[Run], checkpoints: Checkpoints) -> None:
         for run in runs:
-            place = self.checkpoints.find(run.name, run.stage.steps) if self.checkpoints else None
-            key = shape_of(run.stage), place and place.saved.path
-            groups.setdefault(key, []).append((run, place))
+            run.stage, run.place = run.stage.begun(checkpoints, run.seed)
+        fresh = [run for run in runs if not run.place and not run.before]
+        others = checkpoints.others(run.place for run in runs if run.place)
+        if self.keeps_record and fresh and others:
+            why = fresh[0].stage.why_not(others, fresh[0].seed)
+            _LOG.warning("Starting afresh, since %s holds another run: %s", checkpoints.path, why)
+
+    def _batches(self, runs: Sequence[Run], size: int | None) -> Iterator[tuple[list[Run], Batch]]:
+        """Group the runs by their shape and their checkpoint, and cut the groups to size."""
+        groups: dict[Any, list[Run]] = {}
+        for run in runs:
+            key = shape_of(run.algo), run.place and run.place.saved.path
+            groups.setdefault(key, []).append(run)
         for group in groups.values():
-            if (env := group[0][0].stage.env).on_host:
+            if (env := group[0].algo.env).on_host:
                 with simulator(env) as opened:
-                    for run, place in group:
-                        yield [run], HostBatch(cast(TPG, run.stage), run.seed, opened), [place]
+                    for run in group:
+                        yield [run], HostBatch(cast(TPG, run.algo), run.seed, opened)
                 continue
             # On a CPU an empty place costs nothing, unlike compiling for another size.
             room = size if size and not in_lock_step() else batch_size(len(group))
             while group:
-                some = [run for run, _ in group[:room]]
-                batch = Batch([run.stage for run in some], [run.seed for run in some], room)
+                some = group[:room]
+                batch = Batch([run.algo for run in some], [run.seed for run in some], room)
                 (percent,) = highest(math.ceil(100 * batch.share_of_memory())) if room > 1 else (0,)
                 if percent > _MOST_MEMORY:
                     room = room * _MOST_MEMORY // percent
                     room = room if room >= len(all_devices()) else 1
                     continue
-                yield some, batch, [place for _, place in group[:room]]
+                yield some, batch
                 group = group[room:]
 
-    def _finish(self, runs: list[Run], batch: Batch, places: list[Place | None]) -> list[Result]:
+    def _finish(self, runs: list[Run], batch: Batch) -> list[Result]:
         last, compiled = time.perf_counter() - batch.compile_seconds, 0.0
 
         def count_time() -> None:
@@ -122,16 +145,16 @@ class Trainer:
             last, compiled = now, batch.compile_seconds
 
         batch.start()
-        if places[0]:
-            self._restore(runs, batch, [place for place in places if place])
+        if places := [run.place for run in runs if run.place]:
+            self._restore(runs, batch, places)
         while any(due := [run.is_due for run in runs]):
-            is_early = any(2 * len(run.history) < run.stage.steps for run in runs)
+            is_early = any(2 * len(run.history) < run.algo.steps for run in runs)
             for run, info in zip(runs, batch.step(due, is_early), strict=True):
                 if info is not None:
                     self._note(run, type(info)(*map(_plain, info)))
             if self.checkpoints:
                 stop, is_time = highest(max(self.signals, default=0), self.checkpoints.is_due())
-                is_last = self.saves_finished and not any(run.is_due for run in runs)
+                is_last = self.keeps_record and not any(run.is_due for run in runs)
                 if stop or is_time or is_last:
                     count_time()
                     self.checkpoints.save(lambda: (list(map(_entry, runs)), batch.arrays()))
@@ -139,7 +162,7 @@ class Trainer:
                     raise Stopped(stop)
 
         policies = [
-            jax.device_put(policy._replace(env=None))._replace(env=run.stage.env).trimmed()
+            jax.device_put(policy._replace(env=None))._replace(env=run.algo.env).trimmed()
             for run, policy in zip(runs, batch.champions(), strict=True)
         ]
         states = batch.states()
@@ -160,15 +183,15 @@ class Trainer:
         like = batch.blank_info()
         kinds = [np.str_ if isinstance(each, FeatureSet) else each.dtype.type for each in like]
         for run, row in zip(runs, rows, strict=True):
-            _, history, seconds = saved.entries[row]
-            run.seconds = np.array(seconds)
-            for values in history:
+            run.seconds = np.array(saved.entries[row].seconds)
+            for values in saved.entries[row].history:
                 self._note(run, type(like)(*(k(v) for k, v in zip(kinds, values, strict=True))))
 
 
 def _entry(run: Run) -> Entry:
     history = [[value.item() for value in info] for info in run.history[run.before :]]
-    return Entry(run.name, history, run.seconds.tolist())
+    identity, ranges = run.stage.identity, run.ranges and np.array(run.ranges).tolist()
+    return Entry(identity.name(run.seed), history, run.seconds.tolist(), run.seed, identity, ranges)
 
 
 def _plain(value: Any) -> Any:

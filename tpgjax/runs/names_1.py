@@ -1,4 +1,4 @@
-"""The name by which a checkpoint knows a run."""
+"""The name by which a checkpoint of version 1 knows a run. It stored nothing else of it."""
 
 import dataclasses
 import hashlib
@@ -10,13 +10,18 @@ import jax
 import numpy as np
 
 from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.runs.identity import LENGTHS
+from tpgjax.runs.migrations import added_since
 
-LENGTHS = "generations", "rounds"  # the settings that a resumed run may raise
 
-
-def run_name(algo: Algorithm, seed: int) -> str:
-    """Return a digest of all that decides the course of a run, which its length does not."""
-    settings = sorted((k, _outline(v)) for k, v in algo.values().items() if k not in LENGTHS)
+def name_in_version_1(algo: Algorithm, seed: int) -> str:
+    """Return the name, or "" if no run of that version can be known to be this one."""
+    values, added = algo.values(), added_since(1)
+    if any(values.pop(name, value) != value for name, value in added.items()):
+        return ""
+    if re.search(r"\.\.\.,|\s\.\.\.\s", repr(algo.env.values())):  # A long array was cut short.
+        return ""
+    settings = sorted((k, _outline(v)) for k, v in values.items() if k not in LENGTHS)
     settings += [("measures", _outline(own))] if (own := getattr(algo, "measures", ())) else []
     text = repr((algo.name, settings, algo.env.name, algo.env.values(), seed))
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())

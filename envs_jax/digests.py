@@ -1,0 +1,188 @@
+"""Digests of a user's objects by their content and their code, never by a `repr` or an address."""
+
+import collections
+import dataclasses
+import dis
+import functools
+import hashlib
+import inspect
+import itertools
+import random
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import jax
+import numpy as np
+
+_LIBRARIES = {"envs_jax", "tpgjax", "gymnasium", "gymnax", *sys.stdlib_module_names}
+_PLAIN = {type(None), bool, int, float, complex, str, bytes}
+# Their state changes with use, and says nothing of the task.
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
+_MUTATORS = {"append", "extend", "add", "update", "setdefault"}
+_NOT_TRAINED_ON = {"draw", "render", "_abc_impl"}
+_NOT_GENERATED = "__post_init__", "__call__"  # among a dataclass's special methods
+_DEEPEST = 100
+
+
+def is_own(module: str | None) -> bool:
+    """Tell whether a module is a user's own, and no installed library."""
+    path = PurePath(getattr(sys.modules.get(module or ""), "__file__", None) or "")
+    is_installed = module != "__main__" and {"site-packages", "dist-packages"} & {*path.parts}
+    return not is_installed and (module or "").partition(".")[0] not in _LIBRARIES
+
+
+class Digester:
+    """Digests values. It notes their functions and classes by name, with all that those use.
+
+    Code counts as Python compiled it, so comments and layout do not. A library's is not read.
+    """
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}  # of globals, closures and attributes of classes
+        self.bytecode: dict[str, str] = {}  # It differs between versions of Python.
+        self._packages: set[str] = set()
+        self._known: dict[int, tuple[Any, str]] = {}
+
+    def of_task(self, maker: Any) -> str:
+        """Digest a task's class or function, whose package counts as own even if installed."""
+        self._packages |= {str(getattr(maker, "__module__", "")).partition(".")[0]} - _LIBRARIES
+        return self.of(maker)
+
+    def of(self, value: Any, depth: int = 0) -> str:
+        if type(value) in _PLAIN:
+            return _hash(repr(value))
+        if id(value) not in self._known and depth < _DEEPEST:
+            self._known[id(value)] = value, "cycle"  # Holding it keeps its id from being reused.
+            parts = [self.of(part, depth + 1) for part in self._parts(value, depth + 1)]
+            self._known[id(value)] = value, _hash(" ".join(parts))
+        return self._known.get(id(value), (None, "deep"))[1]
+
+    def _is_own(self, module: str | None) -> bool:
+        return is_own(module) or str(module).partition(".")[0] in self._packages
+
+    def _note(self, name: str, value: Any, depth: int) -> None:
+        digest = self.of(value, depth)
+        notes = self.bytecode if isinstance(value, CodeType) else self.definitions
+        if notes.setdefault(name, digest) != digest:  # The name is used twice.
+            notes[name] = _hash(notes[name] + digest)
+
+    def _parts(self, value: Any, depth: int) -> Any:
+        """Return what a value consists of."""
+        match value:
+            case list() | tuple():
+                return [repr(list(value))] if {*map(type, value)} <= _PLAIN else value
+            case set() | frozenset():
+                return sorted(self.of(each, depth) for each in value)
+            case Mapping():
+                return itertools.chain(*value.items())
+            case jax.core.Tracer() | ModuleType():
+                return [type(value).__name__]
+            case jax.Array() if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+                return [jax.random.key_data(value)]
+            case np.ma.MaskedArray():
+                return value.data, value.mask
+            case np.ndarray() | np.generic() | jax.Array():
+                array = np.asarray(value)
+                data = array.tolist() if array.dtype.hasobject else _hash(array.tobytes())
+                return str(array.dtype), array.shape, data
+            case type():
+                return self._class(value, depth)
+            case FunctionType():
+                return self._function(value, depth)
+            case CodeType():
+                return _operations(value)
+            case MethodType():
+                return value.__func__, value.__self__
+            case property():
+                return [value.fget]
+            case functools.cached_property():
+                return [value.func]
+        if isinstance(value, _GENERATORS):
+            return [type(value).__name__]
+        if dataclasses.is_dataclass(value):
+            return type(value), *(getattr(value, f.name, None) for f in dataclasses.fields(value))
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None):  # by `jit`, or a cache
+            return [value.__wrapped__ if inspect.isdatadescriptor(wrapped) else wrapped]
+        return _pickled(value)
+
+    def _class(self, kind: type, depth: int) -> list[str]:
+        for base in filter(lambda base: self._is_own(base.__module__), kind.__mro__):
+            for name, member in vars(base).items():
+                is_written = isinstance(member, FunctionType) and member.__name__ == name
+                is_written &= not dataclasses.is_dataclass(base) or name in _NOT_GENERATED
+                if name not in _NOT_TRAINED_ON and (is_written or not name.startswith("__")):
+                    member = getattr(member, "__func__", member)  # of a static or class method
+                    self._note(f"{base.__name__}.{name}", member, depth)
+        return [kind.__name__]
+
+    def _function(self, function: FunctionType, depth: int) -> Any:
+        code, module = function.__code__, function.__globals__.get("__name__")
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        closure = {name: cell.cell_contents for name, cell in cells if cell != type(cell)()}
+        if not self._is_own(module):  # `optax.adam(0.1)` holds its rate in a closure.
+            wrapped = getattr(function, "__wrapped__", None)
+            return function.__name__, wrapped or closure
+        reads, assigned, extended = _names(code)
+        scope = collections.ChainMap(function.__globals__, sys.modules)  # for a local import
+        found = {name: scope[name] for name in reads if name in scope}
+        found = {  # What the code itself changes is a counter, a cache or a log.
+            name: value
+            for name, value in (found | closure).items()
+            if name not in assigned and not (name in extended and isinstance(value, Collection))
+        }
+        for name, value in self._through_modules(found, reads):
+            self._note(name, value, depth)
+        self._note(function.__qualname__.rpartition("<locals>.")[2], code, depth)
+        return function.__name__, function.__defaults__, function.__kwdefaults__
+
+    def _through_modules(self, found: dict[str, Any], reads: list[str]) -> Iterator[Any]:
+        """Replace each of the user's modules with those of its attributes that may be read."""
+        queue, seen = list(found.items()), set()
+        for name, value in queue:
+            if not isinstance(value, ModuleType):
+                yield name, value
+            elif self._is_own(value.__name__) and value not in seen:
+                seen.add(value)
+                queue += [(each, vars(value)[each]) for each in reads if each in vars(value)]
+
+
+def digest(value: Any) -> str:
+    """Return one digest of a value and of all the code in it."""
+    digester = Digester()
+    return _hash(repr((digester.of(value), digester.definitions, digester.bytecode)))
+
+
+def _hash(content: str | bytes) -> str:
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _operations(code: CodeType) -> list[Any]:
+    """Return bytecode without what layout and docstrings change."""
+    steps = [each for each in dis.get_instructions(code) if each.opname != "NOP"]
+    return [(each.opname, None if each.opcode in dis.hasjrel else each.argval) for each in steps]
+
+
+def _names(code: CodeType) -> tuple[list[str], set[str], set[str]]:
+    """Return the outer names that code reads, that it assigns, and that it adds to."""
+    steps = list(dis.get_instructions(code))
+    reads = [name for name in code.co_names if not name.startswith("__")]
+    assigned = {each.argval for each in steps if each.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    extended = {str(a.argval) for a, b in itertools.pairwise(steps) if str(b.argval) in _MUTATORS}
+    for inner in map(_names, filter(inspect.iscode, code.co_consts)):
+        reads, assigned, extended = reads + inner[0], assigned | inner[1], extended | inner[2]
+    return list(dict.fromkeys(reads)), assigned, extended
+
+
+def _pickled(value: Any) -> list[Any]:
+    """Return what pickle would store of an object, or just its class."""
+    try:
+        parts = value.__reduce_ex__(4)
+    except Exception:  # An open file, a lock, a handle of a simulator...
+        return [type(value)]
+    if isinstance(parts, str):
+        return [parts]
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]

@@ -1,0 +1,48 @@
+"""Reading the arrays of a checkpoint through orbax."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+
+from envs_jax.settings import check_number
+
+_MOST_BYTES = 2**36
+
+
+class _OneAtATime(ocp.type_handlers.NumpyHandler):
+    """If one of many reads at once fails, those that are left print tracebacks."""
+
+    async def metadata(self, infos: Sequence[Any]) -> list[Any]:
+        read = super().metadata
+        return [(await read([info]))[0] for info in infos]
+
+    async def deserialize(self, infos: Sequence[Any], args: Any = None) -> list[Any]:
+        read = super().deserialize
+        return [(await read([info]))[0] for info in infos]
+
+
+def read_arrays(folder: Path) -> dict[str, np.ndarray]:
+    if (folder / "manifest.ocdbt").exists():
+        return _restore(folder)
+    # orbax finds each process's store by a glob, and so merges none under a path with [brackets].
+    with tempfile.TemporaryDirectory() as temporary:
+        shutil.copytree(folder / "ocdbt.process_0", temporary, dirs_exist_ok=True)
+        shutil.copy(folder / "_METADATA", temporary)
+        return _restore(Path(temporary))
+
+
+def _restore(folder: Path) -> dict[str, np.ndarray]:
+    registry = ocp.type_handlers.create_type_handler_registry((np.ndarray, _OneAtATime()))
+    handler, path = ocp.PyTreeCheckpointHandler(type_handler_registry=registry), epath.Path(folder)
+    stored = handler.metadata(path).tree
+    size = sum(math.prod(each.shape) * each.dtype.itemsize for each in stored.values())
+    check_number("its size in bytes", size, int, 0, _MOST_BYTES)
+    plain = dict.fromkeys(stored, ocp.RestoreArgs(restore_type=np.ndarray))
+    return handler.restore(path, args=ocp.args.PyTreeRestore(restore_args=plain))
