@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_jax.cells import labels_of
+from envs_jax.columns import names_of, refuse_reordered, refuse_repeats, table_of
 from envs_jax.environment import MOST_INPUTS, Environment, Step
 from envs_jax.settings import InputError, check_number, static
 from envs_jax.spaces import Discrete
@@ -20,9 +22,11 @@ class Classification(Environment):
     """Show one sample, and pay 1 for its class. A mean return is an accuracy.
 
     Args:
-        X: [samples, inputs], finite. A data frame's columns name the inputs.
+        X: [samples, inputs], finite. The columns of a data frame, a dict or a structured array
+            name the inputs.
         y: [samples] of labels: whole numbers or text.
-        input_names: By default x0, x1...
+        input_names: By default x0, x1... They pick the columns of X that have these names, or
+            else rename all.
         classes: The labels, in the order of the actions; by default those in `y`, sorted.
 
     >>> Classification([[0.5], [2.0], [2.5]], ["small", "large", "large"]).labels
@@ -39,20 +43,32 @@ class Classification(Environment):
     order: Any = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        X, y = table_of(self.X), np.asarray(self.y)
+        names = [*map(str, self.input_names)]
+        refuse_repeats(names, "input name")
+        X = table_of(self.X, _picked(names, names_of(self.X)), varied=True)
         check_number("the number of inputs", X.shape[1], int, 1, MOST_INPUTS)
-        names = self.input_names if len(self.input_names) else getattr(self.X, "columns", ())
-        names = [*map(str, names)] or [f"x{i}" for i in range(X.shape[1])]
+        names = names or names_of(self.X) or [f"x{i}" for i in range(X.shape[1])]
         if len(names) != X.shape[1]:
             raise InputError(f"X has {X.shape[1]} columns, but {len(names)} input names")
+        refuse_reordered(self.X, self.y, ("X", "y"))
+        y = labels_of(self.y, "y")
         if y.shape not in [(len(X),), (len(X), 1)]:
             raise InputError(f"y needs one label for each of {len(X)} samples, not shape {y.shape}")
-        labels = y.ravel().tolist()
-        classes = _checked(np.ravel(self.classes).tolist() or set(labels))
-        classes = classes if np.size(self.classes) else sorted(classes)
+        labels, classes = y.ravel().tolist(), labels_of(self.classes, "classes").ravel().tolist()
+        if not classes and isinstance(self.y, np.ndarray) and self.y.dtype.kind == "U":
+            for row in np.flatnonzero(y == "nan")[:1]:
+                raise InputError(
+                    f"y[{row}] is 'nan', as NumPy writes a missing label among text; drop the "
+                    "row, or name it in classes"
+                )
+        classes = classes or sorted(set(labels))
         actions = {label: action for action, label in enumerate(classes)}
-        if strangers := set(labels) - actions.keys():
-            raise InputError(f"y has the label {strangers.pop()!r:.100}, which is not in classes")
+        if len(actions) < len(classes):
+            raise InputError("the classes must be distinct")
+        check_number("the number of classes", len(classes), int, 2, _MOST_CLASSES)
+        for row, label in enumerate(labels):
+            if label not in actions:
+                raise InputError(f"y[{row}] is the label {label!r:.100}, which is not in classes")
         y = np.array([actions[label] for label in labels], np.int32)
         # Episodes take consecutive samples, and files are often sorted by class.
         order = np.random.default_rng(0).permutation(len(X)).astype(np.int32)
@@ -71,6 +87,8 @@ class Classification(Environment):
         return {"classes": list(self.classes)}
 
     def replace(self, **changes: Any) -> Self:
+        if "X" in changes and "input_names" not in changes:  # These names must not rename others.
+            table_of(changes["X"], self.input_names)
         return super().replace(**{"y": np.array(self.classes)[self.y]} | changes)
 
     def ranges(self) -> tuple[Array, Array]:
@@ -95,27 +113,7 @@ class Classification(Environment):
         return state, Step(nothing, jnp.float32(action == state), jnp.bool_(True), jnp.bool_(False))
 
 
-def table_of(X: Any) -> np.ndarray:
-    """Return float32[samples, inputs], or name the first cell that is no finite number."""
-    try:
-        with np.errstate(over="ignore"):
-            table = np.asarray(X, np.float32)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X must be a dense table of numbers: {error!s:.200}") from None
-    if table.ndim != 2:
-        raise InputError(f"X must have the shape (samples, inputs), not {table.shape}")
-    for row, column in np.argwhere(~np.isfinite(table))[:1]:
-        raise InputError(f"X[{row}, {column}] is not a finite float32; fill it in or drop the row")
-    return table
-
-
-def _checked(classes: Any) -> list[Any]:
-    classes = list(classes)
-    for label in classes:
-        is_whole = isinstance(label, int | float) and label % 1 == 0
-        if not (is_whole or isinstance(label, str)):
-            raise InputError(f"a label is a whole number or text, unlike {label!r:.100}")
-    if len({isinstance(label, str) for label in classes}) > 1 or len({*classes}) < len(classes):
-        raise InputError("the labels must be distinct, and all numbers or all text")
-    check_number("the number of classes", len(classes), int, 2, _MOST_CLASSES)
-    return classes
+def _picked(names: list[str], columns: list[str]) -> list[str]:
+    """Return the columns that input names pick; none if they only rename each in its place."""
+    moved = set(names) & set(columns) - {a for a, b in zip(names, columns, strict=False) if a == b}
+    return names if moved or set(names) <= set(columns) else []

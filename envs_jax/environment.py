@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_jax.columns import observed
 from envs_jax.components import Components
 from envs_jax.settings import Configurable, InputError, setting
 from envs_jax.shapes import Shape
@@ -58,7 +59,9 @@ class Environment(Configurable, abc.ABC):
     def __post_init__(self) -> None:
         super().__post_init__()
         for required in "name", "input_names", "action_space", "max_steps":
-            if not hasattr(self, required):
+            if hasattr(type(self), required):
+                getattr(self, required)  # `hasattr` would hide an AttributeError in a property.
+            elif not hasattr(self, required):
                 raise InputError(f"the environment {type(self).__name__} must declare {required}")
 
     @property
@@ -79,7 +82,7 @@ class Environment(Configurable, abc.ABC):
 
     def inputs_of(self, observations: Any) -> np.ndarray:
         """Return float32[..., inputs] for observations as a simulator outside JAX gives them."""
-        return np.asarray(observations, np.float32)
+        return observed(observations, self.input_names)
 
     def outer_actions(self, actions: Any) -> Any:
         """Return NumPy actions as a simulator outside JAX takes them."""

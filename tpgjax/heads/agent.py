@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike
 
 from envs_jax import Environment, InputError
 from envs_jax.chance import derive
@@ -24,7 +23,10 @@ _Part = dict[int, Array]  # some leaves of a carry, by their places
 
 
 class Agent:
-    """Takes one observation at a time, and returns the action as a NumPy value."""
+    """Takes one observation at a time, and returns the action as a NumPy value.
+
+    The values of a dict, a series or a record are matched to the inputs by name.
+    """
 
     def __init__(self, actor: Actor, who: Array, env: Environment, seed: int) -> None:
         given = jax.tree.map(np.array, (actor, who, words(seed_key(seed), 2)))
@@ -39,13 +41,14 @@ class Agent:
         """Start a new episode."""
         self._changing = self._first
 
-    def __call__(self, observation: ArrayLike) -> Any:
+    def __call__(self, observation: Any) -> Any:
         try:
             obs = self._env.inputs_of(observation)
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError) as error:
+            shown = " ".join(f"{observation!r:.100}".split())
             raise InputError(
-                f"an observation of {self._env.name} is not like {observation!r:.100}"
-            ) from None
+                f"an observation of {self._env.name} is not like {shown}: {error}"
+            ) from error
         if obs.shape != (self._inputs,):
             raise InputError(
                 f"the policy takes {self._inputs} inputs, not an array of shape {obs.shape}"

@@ -11,8 +11,7 @@ from jax.typing import ArrayLike
 
 from envs_jax import InputError
 from envs_jax.chance import derive
-from envs_jax.classification import table_of
-from envs_jax.settings import look_up
+from envs_jax.columns import table_of
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.heads.policy import AnyPolicy, check_policy
 from tpgjax.kernel import as_kernel
@@ -46,13 +45,13 @@ def act(
 
 
 def predict(policy: AnyPolicy, X: Any) -> Any:
-    """Return the label, or the first action, for each row of X[samples, inputs], with NumPy."""
+    """Return the label, or the first action, for each row of X[samples, inputs], with NumPy.
+
+    Columns that have names are matched to the policy's inputs, and any others are ignored.
+    """
     check_policy(policy)
     names = policy.env.input_names
-    columns = {str(column): column for column in getattr(X, "columns", ())}
-    if columns.keys() & names:
-        X = X[[look_up("column of X", name, columns) for name in names]]
-    if (table := table_of(X)).shape[1] != len(names):
+    if (table := table_of(X, names)).shape[1] != len(names):
         raise InputError(f"the policy takes {len(names)} inputs, but X has {table.shape[1]}")
     lanes = roomy(len(table), _LANES) if in_lock_step() else _LANES
     count = -(-len(table) // lanes)
