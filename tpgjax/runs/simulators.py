@@ -14,6 +14,8 @@ from tpgjax.heads.actor import Actor
 from tpgjax.heads.batches import act
 from tpgjax.rollout.episodes import step_words
 
+Fault = tuple[int, int, float]
+
 
 @jax.jit
 def _start(actor: Actor, like: Array, spent: Any) -> Any:
@@ -29,12 +31,22 @@ def _act_on(actor: Actor, carry: Any, obs: Array, numbers: Array) -> tuple[Any, 
 _act = jax.jit(_act_on, donate_argnames="carry")
 
 
+def _fault(values: np.ndarray, steps: np.ndarray, counted: np.ndarray) -> Fault | None:
+    """Return (column, step, value) for the first of values[lanes, columns] that is not finite."""
+    for lane, column in np.argwhere(~np.isfinite(values) & counted[:, None])[:1]:
+        return int(column), int(steps[lane]), float(values[lane, column])
+    return None
+
+
 class Simulator:
     """A vector environment whose copies take games from a queue, as each ends its last."""
 
     def __init__(self, env: Environment, vector: Any) -> None:
         self._env, self._vector, self.lanes = env, vector, vector.num_envs
         self.carry: Any = None  # the actor's, after the last `play`
+        # The first value of the last `play` that was not finite, as (column, step, value). The
+        # reward's column follows the inputs, and step 0 is the observation after reset.
+        self.fault: Fault | None = None
 
     def play(
         self, actor: Actor, individuals: np.ndarray, key: Array, episodes: int, spent: Any = None
@@ -48,7 +60,7 @@ class Simulator:
         returns, steps, dealt = np.zeros(games + 1), 0, 0
         numbers = who, time, *_ = np.zeros((4, vector.num_envs), np.uint32)
         game, ended = np.full(len(who), games), np.ones(len(who), bool)
-        self.carry = _start(actor, who, spent)
+        self.carry, self.fault = _start(actor, who, spent), None
         while games:
             if ended.any():
                 # A copy that finds the queue empty plays on, as no team, and is not counted.
@@ -67,6 +79,9 @@ class Simulator:
             )
             before, inputs = inputs, env.inputs_of(obs)
             finite = np.isfinite(reward) & (np.isfinite(before) & np.isfinite(inputs)).all(1)
+            if self.fault is None and not finite.all():
+                after, counted = np.column_stack([inputs, reward]), game < games
+                self.fault = _fault(before, time, counted) or _fault(after, time + 1, counted)
             returns[game] += np.where(finite, reward, -np.inf)
             steps, ended = steps + int((game < games).sum()), terminated | truncated | ~finite
             time += 1
