@@ -1,9 +1,8 @@
 """Find the usual mistakes in an environment, before they become errors deep inside JAX."""
 
 import collections
+import inspect
 import math
-import sys
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +12,11 @@ import numpy as np
 from jax import Array
 
 from envs_jax.environment import Environment, Step
+from envs_jax.own_code import OwnCodeError, locate, place_of
 from envs_jax.settings import InputError, check_number
 from envs_jax.spaces import Box, Discrete, Mixed, Space, parts_of
 
 LONGEST_PLAY = 1000
-_LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "chex", "flax", *sys.stdlib_module_names}
 _NEEDS_VALUE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -48,18 +47,14 @@ def check(env: Environment, episodes: int = 32) -> None:
         if episodes:
             _play(env, episodes)
     except _NEEDS_VALUE as error:
-        *_, place = (
-            f"{frame.f_code.co_filename}, line {line}"
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
-        )
-        raise InputError(
-            f"{type(env).__name__}: {place}, needs the value of a traced array; use jnp.where or "
-            "lax.cond for `if`, & and | for `and` and `or`, jnp for NumPy, math, float() and list "
-            "look-ups, and static=True for a setting that is a size"
+        locate(error)
+        raise OwnCodeError(
+            f"{type(env).__name__}: {place_of(error) or 'its code'}, needs the value of a traced "
+            "array; use jnp.where or lax.cond for `if`, & and | for `and` and `or`, jnp for NumPy, "
+            "math, float() and list look-ups, and static=True for a setting that is a size"
         ) from error
     except InputError as error:
-        raise InputError(f"{type(env).__name__}: {error}") from None
+        raise InputError(f"{type(env).__name__}: {error}") from error
 
 
 def check_own(env: Environment) -> None:
@@ -106,6 +101,12 @@ def _check_declarations(env: Environment) -> None:
                 np.ndim(a) == np.ndim(b) == 0 and -math.inf < a <= b < math.inf for a, b in sides
             ]
             _require(bool(fits) and all(fits), "a Box of actions needs finite low ≤ high", part)
+    for method, arguments in ("reset", ["key"]), ("step", ["key", "state", "action"]):
+        signature = inspect.signature(getattr(env, method), follow_wrapped=False)
+        try:
+            signature.bind(*arguments)
+        except TypeError:
+            raise InputError(f"{method} must take (self, {', '.join(arguments)})") from None
     for path, leaf in jax.tree.leaves_with_path(env):
         rule = f"the annotation on env{jax.tree_util.keystr(path)} makes it traced"
         _require(_is_array(leaf), f"{rule}, so drop that or give it a number", leaf)

@@ -81,6 +81,7 @@ MISTAKES = [
     ),
     *((walk(max_steps=bad), "the time limit") for bad in [None, math.inf, 0, 2.5, True, 2**63]),
     (annotated("max_steps", setting(20, "The time limit.")), "max_steps is traced.*static=True"),
+    (walk(step=lambda self, state, action: 0), r"step must take \(self, key, state, action\)"),
     (annotated("name", "walk"), "the annotation on env.name"),
 ]
 
@@ -178,3 +179,8 @@ def test_built_in_environments_pass_without_compiling(name, caplog):
 
 def test_an_environment_with_traced_physics_passes(cartpole):
     jax.eval_shape(lambda env: check(env, episodes=0), cartpole)
+
+
+def test_a_mistake_in_a_property_is_not_taken_for_a_missing_one():
+    with pytest.raises(AttributeError, match="sensors"):
+        walk(input_names=property(lambda self: self.sensors))

@@ -1,0 +1,79 @@
+"""Telling an exception in a user's own code from a bug in ours."""
+
+import sys
+import traceback
+from pathlib import Path
+from types import FrameType
+
+from envs_jax.settings import InputError
+
+_OURS = {"tpgjax", "envs_jax"}
+_LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "chex", "flax", *sys.stdlib_module_names}
+_PLACE = "_own_code_place"
+
+NAMED_PACKAGES: set[str] = set()  # A user has named these, so they are theirs even if installed.
+
+
+class OwnCodeError(InputError):
+    """Its message already says where a user's own code failed."""
+
+
+def locate(error: BaseException) -> None:
+    """Note that an error came out of a user's code, even if that is a library of their choice."""
+    # Gymnasium raises a constructor's TypeError anew.
+    first = error.__cause__ if type(error.__cause__) is type(error) else None
+    places = _places(error, installed=False) or _places(first or error, installed=False)
+    places = places or _places(first or error, installed=True)
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append(f"{error.filename}, line {error.lineno}")
+    if places:
+        note_place(error, places[-1])
+
+
+def note_place(error: BaseException, place: str) -> None:
+    """Keep a place with an error, whose traceback may not show it."""
+    vars(error).setdefault(_PLACE, place)
+
+
+def place_of(error: BaseException) -> str | None:
+    """Return the last file and line of a user's code that an error came through."""
+    *_, place = None, *_places(error, installed=False)
+    return vars(error).get(_PLACE, place)
+
+
+def describe(error: BaseException) -> str:
+    """Return an error's type, message and place, in one line."""
+    message, place = " ".join(str(error).split()), place_of(error)
+    return (
+        type(error).__name__ + f": {message:.300}" * bool(message) + f", in {place}" * bool(place)
+    )
+
+
+def own_failure(error: BaseException | None) -> str | None:
+    """Return one line if a user's code raised an error, or the one that our error wraps."""
+    while isinstance(error, InputError):
+        if isinstance(error, OwnCodeError):
+            return str(error)
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if _PLACE in vars(error) or (frames and _is_own(frames[-1])):
+            break
+        error = error.__cause__
+    return describe(error) if error is not None and place_of(error) else None
+
+
+def _places(error: BaseException, installed: bool) -> list[str]:
+    return [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if _is_own(frame, installed)
+    ]
+
+
+def _is_own(frame: FrameType, installed: bool = False) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    if package in _OURS or package in _LIBRARIES:
+        return False
+    path = Path(frame.f_code.co_filename)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    # Generated methods and templates have frames too.
+    return installed or (path.suffix == ".py" and (package in NAMED_PACKAGES or not is_installed))
