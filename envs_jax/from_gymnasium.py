@@ -1,19 +1,22 @@
 """Gymnasium's environments, which run on the host."""
 
 import contextlib
+import functools
 import inspect
-import multiprocessing
-import signal
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from envs_jax.copies import Checked, call_own, vector_of
 from envs_jax.environment import LONGEST_EPISODE
 from envs_jax.foreign import Foreign, Options, Spaces
 from envs_jax.imports import imported
+from envs_jax.own_code import OwnCodeError, describe, locate
 from envs_jax.settings import InputError, setting, unknown
+
+_OF_MAKE = inspect.signature(gymnasium.make).parameters
 
 
 class Gymnasium(Foreign):
@@ -35,25 +38,19 @@ class Gymnasium(Foreign):
 
     def vector(self) -> gymnasium.vector.VectorEnv:
         """Return a new vector environment, whose copies reset only when they are told to."""
-        return gymnasium.make_vec(
-            self.id,
-            self.copies,
-            "async" if self.processes else "sync",
-            # JAX has threads, so a fork could hang.
-            {"autoreset_mode": "Disabled"} | ({"context": "spawn"} if self.processes else {}),
-            [_leave_interrupts] * self.processes,
-            **self._arguments(),
-        )
+        # A worker has the entry, but not our registry.
+        one = functools.partial(_checked, gymnasium.spec(self.id), self._arguments())
+        return vector_of(one, self.spaces, self.copies, self.processes)
 
     @contextlib.contextmanager
     def filmed(self) -> Iterator[gymnasium.Env]:
         """Open one copy, whose `render` gives pixels."""
-        with gymnasium.make(self.id, **self._arguments()) as plain:
+        with _made(self.id, self._arguments()) as plain:
             if "rgb_array" not in plain.metadata.get("render_modes", ()):
                 raise InputError("it has no render mode rgb_array")
-        arguments: Any = self._arguments() | {"render_mode": "rgb_array"}
+        arguments = self._arguments() | {"render_mode": "rgb_array"}
         try:
-            with gymnasium.make(self.id, **arguments) as env:
+            with _checked(gymnasium.spec(self.id), arguments) as env:
                 yield env
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             raise InputError(f"{error!s:.300}") from error
@@ -72,28 +69,35 @@ def make(id: str, /, **settings: Any) -> Gymnasium:
     own = {name: settings.pop(name) for name in Gymnasium.settings() if name in settings}
     module, _, id = id.rpartition(":")
     if module:
-        imported(module)
+        imported(f"{module}:")  # Without the colon, an ImportError inside it would be hidden.
     try:
-        with gymnasium.make(id, **settings) as env:
-            env.reset(seed=0)
-            env.step(env.action_space.sample())
+        with _made(id, settings) as env:
+            assert env.spec is not None
+            name, limit = f"gymnasium:{env.spec.id}", env.spec.max_episode_steps
+            spaces, trial = Spaces(env.observation_space, env.action_space), Checked(env, name)
+            trial.reset(seed=0)
+            trial.step(env.action_space.sample())
     except gymnasium.error.UnregisteredEnv as error:
         raise InputError(f"{error!s:.300} (One of your own is gymnasium:module:ID.)") from error
+    except InputError:
+        raise
     except Exception as error:  # An environment may raise anything.
-        _refuse_misspelt(id, settings)
-        raise InputError(f"gymnasium:{id:.100}: {type(error).__name__}: {error!s:.300}") from error
-    assert env.spec is not None
-    if own.setdefault("max_steps", env.spec.max_episode_steps) is None:
+        if isinstance(error, TypeError):
+            _refuse_misspelt(id, settings)
+        locate(error)
+        raise OwnCodeError(f"gymnasium:{id:.100}: {describe(error)}") from error
+    if own.setdefault("max_steps", limit) is None:
         raise InputError(f"gymnasium:{id} has no time limit, so set its max_steps")
-    spaces = Spaces(env.observation_space, env.action_space)
-    return Gymnasium(f"gymnasium:{env.spec.id}", spaces, Options(settings), **own)
+    return Gymnasium(name, spaces, Options(settings), **own)
 
 
-def _leave_interrupts(env: Any) -> Any:
-    """Ctrl-C reaches the workers too, which must go on until the trainer has saved."""
-    if multiprocessing.parent_process():
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return env
+def _made(id: str | EnvSpec, arguments: dict[str, Any]) -> gymnasium.Env:
+    # Gymnasium's checker sees only the first step, and objects to what `Checked` takes.
+    return call_own(gymnasium.make, id, **{"disable_env_checker": True} | arguments)
+
+
+def _checked(spec: EnvSpec, arguments: dict[str, Any]) -> Checked:
+    return Checked(_made(spec, arguments), f"gymnasium:{spec.id}")
 
 
 def _refuse_misspelt(id: str, settings: dict[str, Any]) -> None:
@@ -104,5 +108,5 @@ def _refuse_misspelt(id: str, settings: dict[str, Any]) -> None:
     except (gymnasium.error.Error, ImportError, TypeError):
         return
     if all(each.kind != each.VAR_KEYWORD for each in arguments.parameters.values()):
-        for name in settings.keys() - arguments.parameters:
+        for name in settings.keys() - arguments.parameters - {*_OF_MAKE}:
             raise unknown("setting", name, [*Gymnasium.settings(), *arguments.parameters])

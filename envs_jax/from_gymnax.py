@@ -15,6 +15,7 @@ from jax import Array
 
 from envs_jax.environment import LONGEST_EPISODE, Step
 from envs_jax.foreign import Foreign, Options, Spaces
+from envs_jax.own_code import OwnCodeError, describe, locate
 from envs_jax.settings import InputError, Setting, check_number, look_up, static, unknown
 
 _TIME_LIMIT = "max_steps_in_episode"
@@ -56,6 +57,12 @@ class Gymnax(Foreign):
             return after, Step(self._inputs(obs), jnp.float32(reward).reshape(()), *ends)
 
     def _inputs(self, obs: Any) -> Array:
+        try:  # A traced observation has only its keys and shapes to check.
+            blank = self.spaces.fit(jax.tree.map(lambda part: np.zeros(np.shape(part)), obs))
+            if (count := self.spaces.inputs(blank).size) != len(self.input_names):
+                raise InputError(f"observation has {count} values, not {len(self.input_names)}")
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
         return self.spaces.inputs(obs, jnp).ravel()
 
 
@@ -74,8 +81,11 @@ def make(id: str, /, **settings: Any) -> Gymnax:
         with _lenient():
             both = env.observation_space(params), env.action_space(params)
         spaces = Spaces(*map(gymnax_space_to_gym_space, both))
+    except InputError as error:
+        raise InputError(f"gymnax:{id}: {error}") from error
     except Exception as error:  # An environment may raise anything.
-        raise InputError(f"gymnax:{id}: {error!s:.300}") from error
+        locate(error)
+        raise OwnCodeError(f"gymnax:{id}: {describe(error)}") from error
     return Gymnax(f"gymnax:{id}", spaces, Options(options), _Functions(env), steps, params)
 
 

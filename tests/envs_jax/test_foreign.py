@@ -9,6 +9,7 @@ from gymnasium import spaces
 import envs_jax
 from envs_jax import Box, Discrete, InputError, Mixed
 from envs_jax.foreign import Spaces
+from tpgjax.heads.actions import decode
 
 NESTED = spaces.Dict(
     gear=spaces.Discrete(3, start=-1),
@@ -46,6 +47,39 @@ def test_the_extreme_actions_are_those_of_the_space():
     assert (lowest["gear"], highest["gear"], *highest["rest"][1]) == (-1, 1, 6, 3)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint64])
+@pytest.mark.parametrize("xp", [np, jax.numpy])
+def test_whole_actions_reach_each_member_of_their_space_and_no_other(dtype, xp):
+    few, many = (
+        Spaces(NESTED, spaces.Box(np.array([0, 120]), np.array([high, 127]), dtype=dtype))
+        for high in (7, 8)
+    )
+    assert (few.action_space, many.action_space) == (Discrete(64), Box((0, 120), (8, 127)))
+    outputs = np.float32([*np.linspace(-1, 1, 40), -9, 9, np.nan])
+    with jax.numpy_rank_promotion("allow"):
+        rounded = many.action(np.asarray(decode(many.action_space, [outputs] * 2)).T, xp)
+    chosen = few.action(np.arange(64), xp)
+    assert all(np.issubdtype(x.dtype, dtype if xp is np else np.integer) for x in (rounded, chosen))
+    assert [set(column.tolist()) for column in rounded.T] == [{*range(9)}, {*range(120, 128)}]
+    assert chosen.tolist() == [[a, b] for a in range(8) for b in range(120, 128)]
+
+
+def test_small_types_and_large_starts():
+    small = spaces.MultiDiscrete([100, 3], dtype=np.int8, start=[28, -128])
+    both = Spaces(small, spaces.Tuple([small, spaces.Discrete(2, start=2**40)]))
+    flags = np.flatnonzero(both.inputs(both.fit(np.int8([127, -128]))))
+    assert [both.input_names[i] for i in flags] == ["x0_is_127", "x1_is_-128"]
+    assert both.action_space == Mixed((Discrete(100), Discrete(3), Discrete(2)))
+    highest, far = both.action(tuple(np.int32([99, 2, 1])))
+    assert (highest.tolist(), highest.dtype, far) == ([127, -126], np.int8, 2**40 + 1)
+
+
+def test_only_names_that_collide_are_changed():
+    one = spaces.Box(0, 1, ())
+    space = spaces.Dict(a=spaces.Dict(b=one), a_b=one, a_b__2=one, c=one)
+    assert Spaces(space, NESTED).input_names == ("a_b", "a_b__3", "a_b__2", "c")
+
+
 @pytest.mark.parametrize(
     ("observations", "actions", "message"),
     [
@@ -56,7 +90,9 @@ def test_the_extreme_actions_are_those_of_the_space():
             "action of the space Sequence",
         ),
         (spaces.Discrete(2), spaces.Box(0, np.inf), "finite, real bounds, unlike Box"),
-        (spaces.Discrete(2), spaces.Box(0, 9, dtype=int), "finite, real bounds"),
+        (spaces.Discrete(2), spaces.Box(0, np.inf, dtype=int), "finite, real bounds"),
+        (spaces.Discrete(2), spaces.Box(0, 2**30, dtype=int), "whole actions must lie within"),
+        (spaces.Discrete(2), spaces.Tuple([]), "no action"),
         (spaces.Discrete(10**12), spaces.Discrete(2), "number of inputs"),
     ],
 )
@@ -116,3 +152,11 @@ def test_gymnax_parameters_are_traced_and_its_sizes_are_not():
     assert jax.vmap(lambda g: env.replace(g=g).params.g)(np.float32([1, 2])).tolist() == [1, 2]
     assert jax.tree.structure(env) == jax.tree.structure(envs_jax.make(env.name, **env.values()))
     assert len(envs_jax.make("gymnax:Catch-bsuite", rows=4).input_names) == 20
+
+
+def test_a_gymnax_observation_must_fit_its_space(gymnax, monkeypatch):
+    env = envs_jax.make("gymnax:CartPole-v1")
+    for shape, message in ((3,), r"has the shape \(3,\)"), ((2, 4), "has 8 values, not 4"):
+        monkeypatch.setattr(env.functions.env, "get_obs", lambda *_, s=shape, **__: np.zeros(s))
+        with pytest.raises(InputError, match=f"gymnax:CartPole-v1: observation {message}"):
+            jax.eval_shape(lambda key: env.reset(key), jax.random.key(0))

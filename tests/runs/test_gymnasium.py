@@ -1,6 +1,8 @@
 """Training and playing through Gymnasium's vector environments."""
 
+import ctypes
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from gymnasium import spaces
 
 import envs_jax
 import tpgjax
+from experiments.benchmarks.c_policy import CPolicy
 from tests.helpers import STORED, assert_same, load_content, policy_content
+from tpgjax.runs.simulators import simulator
 
 KEY = jax.random.key(0)
 FINISHED = []
@@ -105,3 +109,74 @@ def test_settings_reach_the_environment_as_they_were_given():
 def test_algorithms_that_need_jax_refuse(name):
     with pytest.raises(tpgjax.InputError, match=f"{name} needs"):
         tpgjax.ALGORITHMS[name](envs_jax.make("gymnasium:Echo-v0"))
+
+
+class Orders(gymnasium.Env):
+    """Takes whole actions, and pays the first. One value may be spoilt: (column, step, value)."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+
+    def __init__(self, low=(-2, 0), high=(3, 20)):
+        self.action_space = spaces.Box(np.array(low), np.array(high), dtype=np.int8)
+        self.spoilt = 0, -1, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.time = -1
+        return self.step(self.action_space.low)[0], {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.time += 1
+        values, (column, step, value) = np.float32([9, 0, action[0]]), self.spoilt
+        if step == self.time:
+            values[column] = value
+        return values[:2], values[2], False, False, {}
+
+
+gymnasium.register("Orders-v0", Orders, max_episode_steps=3)
+
+
+@pytest.fixture
+def ordering(tmp_path):
+    """A policy whose two outputs are its two inputs."""
+    env = envs_jax.make("gymnasium:Orders-v0", copies=2)
+    actions = {"low": [-2, 0], "high": [3, 20]}
+    learner = {"program": [], "action_program": ["add r0 $x0", "add r1 $x1"]}
+    content = policy_content([[0]], [learner]) | {"head": "linear-gp"}
+    content["environment"] = {"name": env.name, "inputs": ["x0", "x1"], "actions": actions}
+    return load_content(tmp_path, content, env=env)
+
+
+def test_whole_actions_are_the_same_everywhere(ordering, tmp_path):
+    inputs = np.repeat(np.linspace(-1.25, 1.25, 41)[:, None], 2, 1)  # with ties
+    actions, agent = tpgjax.predict(ordering, inputs), ordering.agent()
+    assert all(action in Orders().action_space for action in actions)
+    assert [set(column) for column in actions.T.tolist()] == [{*range(-2, 4)}, {*range(21)}]
+    assert [agent(obs).tolist() for obs in inputs] == actions.tolist()
+    if shutil.which("cc"):
+        exported = CPolicy(ordering, tmp_path)
+        assert [[*exported(obs)[0]] for obs in inputs] == actions.tolist()
+
+
+@pytest.mark.parametrize(("low", "high"), [([-2], [3]), ([-2, 4], [0, 5])])
+def test_few_whole_actions_are_one_choice(low, high, tmp_path):
+    env = envs_jax.make("gymnasium:Orders-v0", low=low, high=high)
+    content = policy_content([[0]], [{"action": 5, "program": []}])
+    content["environment"] = {"name": env.name, "inputs": ["x0", "x1"], "actions": 6}
+    policy = load_content(tmp_path, content, env=tpgjax.TPG(env).env)
+    assert env.outer_actions(np.int32(5)).tolist() == high
+    assert f"action {tuple(high) if high[1:] else high[0]}" in tpgjax.listing(policy)
+    if shutil.which("cc"):
+        kind = ctypes.c_int64 * 2 if high[1:] else None
+        choice, *label = CPolicy(policy, tmp_path, kind)([0, 0])
+        assert ([*label[0]] if label else [choice]) == high
+
+
+def test_the_first_value_that_is_not_finite_is_kept(ordering):
+    actor, root = jax.jit(tpgjax.Policy.actor)(ordering), np.array([ordering.root])
+    with simulator(ordering.env) as opened:
+        counted, idle = (env.unwrapped for env in opened._vector.envs)
+        for fault in (1, 0, np.inf), (0, 2, -np.inf), (2, 3, np.inf), None:
+            counted.spoilt, idle.spoilt = fault or (0, -1, 0), (0, 1, np.nan)
+            returns, _ = opened.play(actor, root, KEY, 1)
+            assert (opened.fault, returns.item()) == (fault, -np.inf if fault else 9)

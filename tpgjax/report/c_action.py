@@ -9,7 +9,7 @@ import envs_jax
 from envs_jax import Box, Discrete, Environment, Space
 from envs_jax.spaces import parts_of
 from tpgjax.heads import actions
-from tpgjax.report.c_unit import Unit, indented, linear, number, string
+from tpgjax.report.c_unit import Unit, braced, indented, linear, number, string
 
 
 class Decision(NamedTuple):
@@ -47,6 +47,8 @@ def action_struct(
         suffix = str(i) * (part is not space)
         if isinstance(part, Box):
             ranges = " ".join(f"[{a:g}, {b:g}]" for a, b in zip(part.low, part.high, strict=True))
+            if foreign and cast(Any, env).spaces.rounded[i]:
+                values, ranges = [f"rintf({value})" for value in values], f"{ranges}, and whole"
             fields.append(f"float real{suffix}[{len(values)}]; // in {ranges}")
             lines += [f"action.real{suffix}[{k}] = {value};" for k, value in enumerate(values)]
         else:
@@ -60,6 +62,12 @@ def action_struct(
         unit.define("labels", "\n".join([f"static {kind}const labels[] = {{", *rows, "};"]))
         fields.append(f"{kind}label; // what the choice stands for")
         lines.append("action.label = labels[action.choice];")
+    elif env.labels and isinstance(first := env.labels[0], tuple):  # a Box of whole numbers
+        rows = indented(f"{braced(map(str, label))}," for label in env.labels)
+        head = f"static const int64_t labels[][{len(first)}] = {{"
+        unit.define("labels", "\n".join([head, *rows, "};"]))
+        fields.append(f"int64_t label[{len(first)}]; // what the choice stands for")
+        lines.append("memcpy(action.label, labels[action.choice], sizeof action.label);")
     return fields, lines
 
 
