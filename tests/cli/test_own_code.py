@@ -1,14 +1,18 @@
 """A user's own environment and instructions."""
 
+import io
 import json
+import re
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import STORED, UNOPTIMISED
+from tests.helpers import STORED, UNOPTIMISED, policy_content
+from tpgjax.cli import main
 
 MODULE = """
 import jax, jax.numpy as jnp, envs_jax, tpgjax
@@ -103,3 +107,91 @@ def test_a_subclass_is_not_mistaken_for_the_built_in_one(tmp_path):
     tpgjax.save_policy(policy, tmp_path / "policy.json")
     with pytest.raises(tpgjax.InputError, match="variant of 'cartpole'"):
         tpgjax.load_policy(tmp_path / "policy.json")
+
+
+FAULTY = """
+import gymnasium, jax.numpy as jnp, envs_jax, tpgjax
+
+class Starter(envs_jax.CartPole):
+    def reset(self, key):
+        return jnp.zeros(2) @ jnp.zeros(3)  # reset
+
+class Stepper(envs_jax.CartPole):
+    def step(self, key, state, action):
+        raise BrokenPipeError(32, "the rig\\nis gone")  # step
+
+class Painter(envs_jax.CartPole):
+    def draw(self, obs):
+        raise ValueError("no paint")  # draw
+
+class Reader(envs_jax.CartPole):
+    def __post_init__(self):
+        open("map.txt")  # made
+
+class Late(gymnasium.Wrapper):
+    def reset(self, *, seed, options):
+        assert seed == 0  # wrapper
+        return super().reset(seed=seed)
+
+def careless(size):
+    return size + "m"  # constructor
+
+gymnasium.register("Late-v0", lambda: Late(gymnasium.make("CartPole-v1")), max_episode_steps=5)
+gymnasium.register("Careless-v0", careless, kwargs={"size": 1})
+ODD = [tpgjax.Instruction("odd", lambda a, b, k: a.size / 0, "{a}")]  # instruction
+pick = lambda *arguments: [][0]  # selection
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_an_exception_in_own_code_is_one_line_that_says_where(tpgjax_command, monkeypatch):
+    # As if it were installed, which makes it look like a library.
+    (folder := Path("site-packages").resolve()).mkdir()
+    (file := folder / "faulty.py").write_text(FAULTY)
+    monkeypatch.syspath_prepend(folder)
+    lines = {text.partition("# ")[2]: i for i, text in enumerate(FAULTY.split("\n"), 1)}
+    evaluate, policy = f"eval {STORED / 'policy-1.json'}", policy_content()
+    policy["environment"] = {"name": "gymnasium:Late-v0", "inputs": [*"abcd"], "actions": 2}
+    text = re.sub(r"\$\w+", "$x0", json.dumps(policy))
+    Path("late.json").write_text(text.replace('"a", "b", "c", "d"', '"x0", "x1", "x2", "x3"'))
+    for place, arguments, start in [
+        ("reset", "train faulty:Starter", "TypeError: dot_general"),
+        ("step", f"{evaluate} --env faulty:Stepper", "BrokenPipeError: [Errno 32] the rig is"),
+        ("draw", f"{evaluate} --env faulty:Painter --gif a.gif", "ValueError: no paint"),
+        ("made", f"{evaluate} --env faulty:Reader", "FileNotFoundError: [Errno 2]"),
+        ("wrapper", "eval late.json", "AssertionError, "),
+        ("constructor", "train gymnasium:faulty:Careless-v0", "gymnasium:Careless-v0: TypeError"),
+        ("instruction", "train cartpole --instructions faulty:ODD", "ZeroDivisionError"),
+        ("selection", "train cartpole --set selection=faulty:pick", "IndexError"),
+    ]:
+        *progress, line = tpgjax_command(arguments, 2).err.splitlines()
+        assert all(each.startswith("Training") for each in progress)
+        assert line.startswith(f"tpgjax: {start}")
+        assert line.endswith(f", in {file}, line {lines[place]}")
+    del sys.modules["faulty"]
+
+
+def test_a_bug_of_ours_keeps_its_traceback(tpgjax_command, monkeypatch):
+    monkeypatch.setattr("tpgjax.cli.show.listing", jax.numpy.sin)
+    with pytest.raises(TypeError):
+        tpgjax_command(f"show {STORED / 'policy-1.json'}")
+
+
+def test_the_version(tpgjax_command):
+    assert re.fullmatch(r"tpgjax \d+\.\d+\S*\n", tpgjax_command("--version").out)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_output_that_cannot_hold_every_character(encoding, tmp_path, monkeypatch):
+    content = json.loads(json.dumps(policy_content()).replace("angle", "θ"))
+    content["environment"] |= {"name": "classification", "settings": {"classes": ["左", "右"]}}
+    (tmp_path / "policy.json").write_text(json.dumps(content))
+    monkeypatch.setattr(main, "use_all_cores", lambda: None)
+    monkeypatch.setattr(main, "keep_compiled_code", lambda: None)
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), encoding))
+    for arguments in ["list", "sarsa"], ["train", "--help"], ["show", f"{tmp_path}/policy.json"]:
+        monkeypatch.setattr(sys, "argv", ["tpgjax", *arguments])
+        with pytest.raises(SystemExit, match="0"):
+            main.main()
+    pipe.seek(0)
+    assert r"2*\u03b8" in pipe.read()

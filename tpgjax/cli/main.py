@@ -1,15 +1,45 @@
 """The `tpgjax` command."""
 
+import importlib.metadata
+import io
 import sys
 from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from envs_jax import InputError
+from envs_jax.own_code import own_failure
 from tpgjax.cli import eval, export, list, report, resume, show, sweep, train
 from tpgjax.runs.devices import keep_compiled_code, use_all_cores
 
-app = typer.Typer(help="Evolve small, readable control policies.", add_completion=False)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        # Here, since Typer would take a simulator's EOFError or broken pipe for the terminal's.
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if line := own_failure(error):
+                raise InputError(line) from error
+            raise
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print("tpgjax", importlib.metadata.version("tpgjax"))
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+
+
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    """Evolve small, readable control policies."""
+
+
+app = typer.Typer(cls=_Commands, callback=_options, add_completion=False)
 app.command("train", epilog=train.EPILOG)(train.command)
 app.command("sweep")(sweep.command)
 app.command("resume")(resume.command)
@@ -33,6 +63,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack λ, or a user's names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     use_all_cores()
     keep_compiled_code()
     sys.exit(run(sys.argv[1:]))
