@@ -71,6 +71,8 @@ def table_of(X: Any, names: Sequence[str] = (), varied: bool = False) -> np.ndar
     if _is_records(X):
         X = [_select(row, names, f"column of X[{i}]") or row for i, row in enumerate(X)]
     parts = _select(X, names, "column of X")
+    if parts is None and getattr(getattr(X, "dtype", None), "names", None):
+        parts = [X[key] for key in keys_of(X)]  # A structured array is no table until it is split.
     exact: Any = _columns(X, parts, names) if parts else reals_of(X, "X", _TABLE).T
     with np.errstate(over="ignore"):
         table = np.asarray(np.asarray(exact, np.float32).T, order="C")
@@ -99,8 +101,9 @@ def _select(values: Any, names: Sequence[str], kind: str) -> list[Any] | None:
         return None
     by_name, wanted = {str(key): key for key in keys}, set(names)
     if wanted.isdisjoint(by_name):
-        # pandas numbers what has no names.
-        if keys == [*range(len(keys))] and not isinstance(values, Mapping):
+        # pandas numbers what has no names, and so do we.
+        is_unnamed = keys == [*range(len(keys))] or [*names] == [f"x{i}" for i in range(len(keys))]
+        if is_unnamed and not isinstance(values, Mapping):
             return None
         raise InputError(
             f"no {kind} has an expected name: {[*by_name]!s:.200} is not {[*names]!s:.200}. "

@@ -10,14 +10,16 @@ import itertools
 import random
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import PurePath
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import jax
 import numpy as np
 
-_LIBRARIES = {"envs_jax", "tpgjax", "gymnasium", "gymnax", *sys.stdlib_module_names}
+from envs_jax.own_code import is_installed, is_known
+
+_VERSIONED = {"gymnasium", "gymnax"}  # An ID says which rules an environment has.
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 # Their state changes with use, and says nothing of the task.
 _GENERATORS = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
@@ -25,13 +27,6 @@ _MUTATORS = {"append", "extend", "add", "update", "setdefault"}
 _NOT_TRAINED_ON = {"draw", "render", "_abc_impl"}
 _NOT_GENERATED = "__post_init__", "__call__"  # among a dataclass's special methods
 _DEEPEST = 100
-
-
-def is_own(module: str | None) -> bool:
-    """Tell whether a module is a user's own, and no installed library."""
-    path = PurePath(getattr(sys.modules.get(module or ""), "__file__", None) or "")
-    is_installed = module != "__main__" and {"site-packages", "dist-packages"} & {*path.parts}
-    return not is_installed and (module or "").partition(".")[0] not in _LIBRARIES
 
 
 class Digester:
@@ -48,7 +43,7 @@ class Digester:
 
     def of_task(self, maker: Any) -> str:
         """Digest a task's class or function, whose package counts as own even if installed."""
-        self._packages |= {str(getattr(maker, "__module__", "")).partition(".")[0]} - _LIBRARIES
+        self._packages |= {str(getattr(maker, "__module__", "")).partition(".")[0]} - _VERSIONED
         return self.of(maker)
 
     def of(self, value: Any, depth: int = 0) -> str:
@@ -61,7 +56,10 @@ class Digester:
         return self._known.get(id(value), (None, "deep"))[1]
 
     def _is_own(self, module: str | None) -> bool:
-        return is_own(module) or str(module).partition(".")[0] in self._packages
+        package = str(module).partition(".")[0]
+        path = Path(getattr(sys.modules.get(str(module)), "__file__", None) or "")
+        is_mine = package in self._packages or package == "__main__" or not is_installed(path)
+        return is_mine and not is_known(package)
 
     def _note(self, name: str, value: Any, depth: int) -> None:
         digest = self.of(value, depth)

@@ -14,9 +14,10 @@ import numpy as np
 from gymnasium import spaces
 
 from envs_jax.columns import keys_of, observed
+from envs_jax.digests import digest
 from envs_jax.environment import MOST_INPUTS, Environment
 from envs_jax.fitting import Fitter, fitter, options_of
-from envs_jax.settings import InputError, check_number, static
+from envs_jax.settings import InputError, brief, check_number, static
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 
 _CHOICES = spaces.Discrete, spaces.MultiDiscrete
@@ -65,6 +66,9 @@ class Spaces:
         inputs = sum(spaces.flatdim(leaf) for _, leaf in _leaves(self.observations, "observation"))
         check_number("the number of inputs", inputs, int, 1, MOST_INPUTS)
         self.action_space  # noqa: B018  # refuses what we cannot serve
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spaces, (self.observations, self.actions)  # without the cached functions
 
     @functools.cached_property
     def input_names(self) -> tuple[str, ...]:
@@ -176,13 +180,13 @@ class Spaces:
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Arguments for a library's `make`, of any type. They are compared as text."""
+    """Arguments for a library's `make`, of any type. They are compared by their content."""
 
     given: dict[str, Any] = dataclasses.field(compare=False)
-    text: str = dataclasses.field(init=False)
+    digest: str = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
-        vars(self)["text"] = repr(sorted(self.given.items()))
+        vars(self)["digest"] = digest(sorted(self.given.items()))
 
 
 class Foreign(Environment):
@@ -191,6 +195,9 @@ class Foreign(Environment):
     name: str = static()
     spaces: Spaces = static()
     options: Options = static()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.id!r}, {brief(self.values())})"
 
     @property
     def id(self) -> str:

@@ -42,6 +42,19 @@ class Gymnasium(Foreign):
         one = functools.partial(_checked, gymnasium.spec(self.id), self._arguments())
         return vector_of(one, self.spaces, self.copies, self.processes)
 
+    def single(self) -> gymnasium.Env:
+        """Return one new copy."""
+        return _checked(gymnasium.spec(self.id), self._arguments())
+
+    @property
+    def registration(self) -> tuple[Any, ...]:
+        """The code and the arguments that the ID stands for."""
+        spec = gymnasium.spec(self.id)
+        parts = [spec, *spec.additional_wrappers]
+        entries = [each.entry_point for each in parts]
+        makers = (load_env_creator(each) if isinstance(each, str) else each for each in entries)
+        return *makers, *(each.kwargs for each in parts)
+
     @contextlib.contextmanager
     def filmed(self) -> Iterator[gymnasium.Env]:
         """Open one copy, whose `render` gives pixels."""

@@ -38,6 +38,11 @@ class Gymnax(Foreign):
     def values(self) -> dict[str, Any]:
         return {"max_steps": self.max_steps, **_numbers(self.params), **self.options.given}
 
+    @property
+    def registration(self) -> tuple[Any, ...]:
+        """The code that the ID stands for."""
+        return (type(self.functions.env),)
+
     def replace(self, **changes: Any) -> Self:
         if changes.keys() <= _numbers(self.params).keys():
             return super().replace(params=_changed(self.params, changes))

@@ -61,6 +61,15 @@ def own_failure(error: BaseException | None) -> str | None:
     return describe(error) if error is not None and place_of(error) else None
 
 
+def is_known(package: str) -> bool:
+    """Tell whether a package is ours or one that we build on, and so never a user's own."""
+    return package in _OURS or package in _LIBRARIES
+
+
+def is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
 def _places(error: BaseException, installed: bool) -> list[str]:
     return [
         f"{frame.f_code.co_filename}, line {line}"
@@ -71,9 +80,10 @@ def _places(error: BaseException, installed: bool) -> list[str]:
 
 def _is_own(frame: FrameType, installed: bool = False) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package in _OURS or package in _LIBRARIES:
+    if is_known(package):
         return False
     path = Path(frame.f_code.co_filename)
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     # Generated methods and templates have frames too.
-    return installed or (path.suffix == ".py" and (package in NAMED_PACKAGES or not is_installed))
+    return installed or (
+        path.suffix == ".py" and (package in NAMED_PACKAGES or not is_installed(path))
+    )

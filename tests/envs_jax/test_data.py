@@ -41,12 +41,16 @@ def test_columns_are_matched_by_name_if_they_have_names(X):
     np.testing.assert_array_equal(table_of(X, ("a", "b")), TABLE)
 
 
+def test_inputs_that_never_had_names_are_read_by_position():
+    np.testing.assert_array_equal(table_of(FRAME, ("x0", "x1")), np.float32(TABLE))
+
+
 @pytest.mark.parametrize(
     ("X", "names", "message"),
     [
         (FRAME, ("A", "B"), "no column of X has an expected name"),
-        (FRAME, ("x0", "x1"), "pass a plain array"),
-        (FRAME.to_records(index=False), ("x0", "x1"), "expected name"),
+        (FRAME.to_records(index=False), ("A", "B"), "pass a plain array"),
+        (FRAME.to_dict("list"), ("x0", "x1"), "expected name"),
         (FRAME.to_dict("list"), ("0", "1"), "expected name"),
         (pd.DataFrame(TABLE)[[1, 0]], ("a", "b"), "expected name"),
         (FRAME, ("a", "B"), "missing column of X 'B'; did you mean 'b'"),
