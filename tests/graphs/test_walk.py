@@ -77,3 +77,18 @@ def test_a_simplified_graph_is_smaller_and_decides_alike(evolved):
     for team in range(result.state.graph.team_count):
         np.testing.assert_array_equal(act(simple, team, inputs), act(actor, team, inputs))
     assert simple.graph.sizes.sum() < actor.graph.sizes.sum()
+
+
+@pytest.mark.parametrize("schedule", ["row-by-row", "lock-step"])
+def test_each_walk_scales_the_inputs_as_its_own_graph_does(tmp_path, schedule):
+    """One carry serves two actors in turn, and donating it takes nothing from either."""
+    learners = [{"action": 0, "program": []}, {"action": 1, "program": ["add r0 $angle"]}]
+    obs, actors = np.float32([[0, 0, 2.0**-66 * x, 0] for x in (5714, 5716, 5718)]), []
+    for bias in -5715, -5717:
+        content = policy_content(learners=learners) | {"scaling": {"angle": [2.0**66, bias]}}
+        actors.append(load_content(tmp_path, content | {"memory": "wright"}).actor())
+    with tpgjax.use_schedule(schedule):
+        carry = actors[0].start(3)
+        for i, expected in (0, [0, 1, 1]), (1, [0, 0, 1]), (0, [0, 1, 1]):
+            actions, carry = tpgjax.act(actors[i], carry, 0, obs, True)
+            assert actions.tolist() == expected

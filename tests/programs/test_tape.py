@@ -198,3 +198,20 @@ def test_an_input_without_gain_keeps_its_bias(inputs):
     machine = Machine(STABLE, 2, inputs, scaling=np.float32([[0, 0.5]] * inputs))
     tape = tpgjax.lower(machine, assemble(machine, "add r0 $x"))
     assert run_all(tape, np.ones((inputs, 1), np.float32)).item() == 0.5
+
+
+@pytest.mark.parametrize("inputs", [4, 300])
+def test_units_change_neither_the_nodes_nor_the_bids(inputs):
+    """Whole inputs and centres leave nothing to round in the scaling, so the bids are equal."""
+    rng, unit = np.random.default_rng(6), np.float32([[1, 0]] * inputs)
+    machine = Machine((*STABLE, *CONSTANTS), 4, inputs, scaling=unit)
+    programs = random_programs(machine, 100, (2, 32))
+    values = np.float32(rng.integers(-64, 64, (inputs, 32)) / 32)
+    plain = tpgjax.lower(machine, programs)
+    for _ in range(5):
+        gain, bias = 2.0 ** rng.integers(-70, 71, inputs), rng.integers(-9999, 9999, inputs)
+        scaling = np.float32([gain, bias]).T
+        tape = tpgjax.lower(machine.replace(scaling=scaling), programs)
+        raw = np.float32((values - bias[:, None]) / gain[:, None])
+        np.testing.assert_array_equal(tape.entries.words, plain.entries.words)
+        np.testing.assert_array_equal(run_all(tape, raw), run_all(plain, values))

@@ -32,8 +32,8 @@ class Place(NamedTuple):
 
     @staticmethod
     def at(team: Array) -> "Place":
-        zeros = jnp.zeros_like(team)
-        return Place(team, zeros, zeros, jnp.full(team.shape, -jnp.inf, jnp.float32), zeros)
+        seat, node, edge = (jnp.zeros_like(team) for _ in range(3))  # None can be donated twice.
+        return Place(team, seat, node, jnp.full(team.shape, -jnp.inf, jnp.float32), edge)
 
 
 class Ticker(NamedTuple):
@@ -54,7 +54,7 @@ class Ticker(NamedTuple):
             visited = jnp.zeros(len(graph.sizes) * lanes, bool)
         notes = None if layout is None else jnp.zeros(layout.features * lanes, jnp.float32)
         place, busy = Place.at(jnp.full(lanes, ~0, jnp.int32)), jnp.zeros(lanes, bool)
-        scratch = graph.tape.scratch(lanes)
+        scratch = graph.tape.carry(lanes)
         scratch = scratch._replace(slots=scratch.slots.ravel())
         return Ticker(scratch, place, busy, registers, visited, notes)
 
@@ -64,14 +64,15 @@ class Ticker(NamedTuple):
         return self._replace(scratch=scratch, visited=_cleared(self.visited, lanes))
 
     def observe(self, obs: Array, words: Array) -> "Ticker":
-        return self._replace(scratch=self.scratch.load(obs).seeded(words, keep=self.busy))
+        return self._replace(scratch=self.scratch.holding(obs).seeded(words, keep=self.busy))
 
     def walk(
         self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
     ) -> tuple[Array, "Ticker", Array | None]:
         begins = active & ~self.busy
         place = choose(begins, Place.at(jnp.broadcast_to(root, active.shape)), self.place)
-        self = self._replace(place=place, notes=_cleared(self.notes, begins))
+        scratch = self.scratch.loaded(graph.tape.machine.scaling)
+        self = self._replace(scratch=scratch, place=place, notes=_cleared(self.notes, begins))
         self = _repeat(TICKS, lambda ticker: ticker._tick(graph, layout), self)
         leaves = jnp.maximum(~self.place.team, 0)
         return leaves, self._replace(busy=self.place.team >= 0), self.notes

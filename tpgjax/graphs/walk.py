@@ -26,7 +26,7 @@ class Walker(NamedTuple):
     @staticmethod
     def start(graph: LoweredGraph, lanes: int, spent: "Walker | None" = None) -> "Walker":
         """Begin new episodes, in the space of a `spent` walker if there is any."""
-        machine, scratch = graph.tape.machine, graph.tape.scratch(lanes)
+        machine, scratch = graph.tape.machine, graph.tape.carry(lanes)
         wins = None if spent is None else spent.wins
         if not machine.lasting_registers:
             return Walker(scratch, None, None, wins)
@@ -42,8 +42,8 @@ class Walker(NamedTuple):
         return Walker(self.scratch.cleared(lanes), registers, self.visited, self.wins)
 
     def observe(self, obs: Array, words: Array) -> "Walker":
-        """Begin a step, with the inputs and a random word for each lane."""
-        return self._replace(scratch=self.scratch.load(obs).seeded(words))
+        """Begin a step, with a random word for each lane, and the inputs that `walk` will load."""
+        return self._replace(scratch=self.scratch.holding(obs).seeded(words))
 
     def walk(
         self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
@@ -58,6 +58,7 @@ class Walker(NamedTuple):
             layout: Given if float32[features × lanes] of the clipped bids is wanted.
         """
         lanes = len(active)
+        self = self._replace(scratch=self.scratch.loaded(graph.tape.machine.scaling))
 
         def visit(carry: tuple[Array, Array, Walker, Any]) -> tuple[Array, Array, Walker, Any]:
             team, position, walker, notes = carry

@@ -36,8 +36,11 @@ def _variable(slot: ArrayLike) -> Value:
 
 
 def _input(machine: Machine, number: Array) -> Value:
-    gain, bias = (1, 0) if machine.scaling is None else take(machine.scaling, number)
+    """Return an input. One with a slot is scaled as it is loaded, so no fold depends on units."""
     value = _variable(number)
+    if machine.loaded or machine.scaling is None:
+        return value
+    gain, bias = take(machine.scaling, number)
     return Value(value.slot, gain * value.scale, jnp.float32(bias))
 
 

@@ -48,8 +48,9 @@ class Memory(NamedTuple):
 
     @staticmethod
     def empty(rows: int, columns: int, lanes: int) -> "Memory":
-        words, row = jnp.zeros(columns * lanes, jnp.uint32), jnp.zeros(columns * lanes, jnp.float32)
-        return Memory(jnp.zeros((rows, columns * lanes), jnp.float32), words, words, row)
+        # Each is an array of its own, since `act` cannot donate one twice.
+        dice, parked, staged = (jnp.zeros(columns * lanes, t) for t in ("uint32", "uint32", "f"))
+        return Memory(jnp.zeros((rows, columns * lanes), jnp.float32), dice, parked, staged)
 
     def cleared(self, lanes: Array) -> "Memory":
         """Empty the marked lanes."""

@@ -1,7 +1,7 @@
 """The tape: the form in which programs run.
 
 A tape works on *slots*, rows with one column for each episode, or *lane*. The first rows are the
-inputs, the next the registers' starting values, and each of the rest is written by one node.
+scaled inputs, the next the registers' starting values, and each of the rest is written by one node.
 Where inputs are many they get no slots, so that those which nothing reads cost nothing.
 """
 
@@ -61,13 +61,25 @@ class Scratch(NamedTuple):
 
     slots: Array  # float32[slots, lanes]; flat for `Tape.tick`
     memory: Memory | None
-    inputs: Array | None = None  # float32[lanes, inputs], if they have no slots
+    inputs: Array | None = None  # float32[lanes, inputs], raw, until they are in slots
+    scaling: Array | None = None  # the machine's, for `load`
 
     def load(self, inputs: Array) -> "Scratch":
-        """Provide float32[inputs, lanes]."""
-        if loaded_inputs(len(inputs)):
-            return self.filled(inputs, 0)
+        """Provide raw float32[inputs, lanes]."""
+        return self.holding(inputs).loaded(self.scaling)
+
+    def holding(self, inputs: Array) -> "Scratch":
+        """Keep raw float32[inputs, lanes] until they are `loaded`."""
         return self._replace(inputs=inputs.T)
+
+    def loaded(self, scaling: Array | None) -> "Scratch":
+        """Scale the inputs into their slots. Many stay where they are, and nodes fetch them."""
+        if self.inputs is None or not loaded_inputs(self.inputs.shape[1]):
+            return self
+        values = self.inputs.T.astype(jnp.float32)
+        if scaling is not None:
+            values = scaling[:, :1] * values + scaling[:, 1:]
+        return self._replace(inputs=None).filled(values, 0)
 
     def filled(self, values: Array, first: int) -> "Scratch":
         """Write rows of slots."""
@@ -85,7 +97,7 @@ class Scratch(NamedTuple):
             raw = self.inputs.at[lanes, i].get(mode="clip")
         else:
             raw = lax.dynamic_index_in_dim(self.inputs, i, 1, keepdims=False)
-        return value.offset + value.scale[0] * clamp(raw.astype(jnp.float32))
+        return clamp(value.scale[0] * raw.astype(jnp.float32) + value.offset)
 
     def seeded(self, words: Array, keep: Array | None = None) -> "Scratch":
         """Give each lane a random word for the coins of its writes, unless it must `keep` them."""
@@ -111,7 +123,14 @@ class Tape(PyTreeNode):
     slots: int = field(pytree_node=False)
 
     def scratch(self, lanes: int) -> Scratch:
-        """Return slots, and an empty memory, for that many lanes."""
+        """Return slots, and an empty memory, for that many lanes. Its `load` scales the inputs."""
+        return self.carry(lanes)._replace(scaling=self.machine.scaling)
+
+    def carry(self, lanes: int) -> Scratch:
+        """Return a scratch space that shares no array with the tape.
+
+        A walk's carry may be donated, or go on to serve a tape with another scaling.
+        """
         rows = len(self.machine.memory)
         memory = Memory.empty(rows, self.machine.registers, lanes) if rows else None
         return Scratch(jnp.zeros((self.slots, lanes), jnp.float32), memory)
@@ -142,7 +161,7 @@ class Tape(PyTreeNode):
 
         Returns the scratch space, and whether the program has no node left.
         """
-        entry, (slots, memory, inputs) = self.entries[programs], scratch
+        entry, slots, memory = self.entries[programs], scratch.slots, scratch.memory
         i = entry.start + jnp.uint32(nodes)
         node, runs = self.nodes[i], active & (i < entry.stop)
         results = [self._apply(each, node, scratch) for each in self.machine.instructions]
@@ -152,7 +171,7 @@ class Tape(PyTreeNode):
             writes = self.machine.lookup(node.op, lambda each: each.writes_memory)
             registers = [value.read(slots) for value in node.registers]
             memory = memory.masked(runs & writes).write(self.machine.memory, registers)
-        return Scratch(slots, memory, inputs), i + 1 >= entry.stop
+        return scratch._replace(slots=slots, memory=memory), i + 1 >= entry.stop
 
     def outputs(self, program: ArrayLike, scratch: Scratch) -> list[Array]:
         """Once a program has run, return its output registers."""
@@ -206,4 +225,4 @@ class Tape(PyTreeNode):
 
         start: Any = entry.start, scratch.slots, scratch.memory
         _, slots, memory = lax.while_loop(lambda c: c[0] < entry.stop, stretch, start)
-        return Scratch(slots, memory, scratch.inputs)
+        return scratch._replace(slots=slots, memory=memory)

@@ -1,6 +1,9 @@
 """Lowered programs as straight-line C functions."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from envs_jax import InputError
 from tpgjax.programs.memory import MULTIPLIER, bars
@@ -10,6 +13,10 @@ from tpgjax.report.c_unit import Unit, braced, identifiers, linear, number, word
 from tpgjax.report.lowered import terms
 
 
+def _scaled(raw: str, gain: Any, bias: Any) -> str:
+    return f"clamp({linear([(gain, raw)], bias)})"
+
+
 class Programs:
     """Writes the programs of one machine.
 
@@ -17,10 +24,9 @@ class Programs:
     """
 
     def __init__(self, unit: Unit, machine: Machine) -> None:
-        self.unit, self.machine, count = unit, machine, machine.loaded
+        self.unit, self.machine = unit, machine
         self.parameters = {"x": "const float *x"}
-        clamp = f"for (int i = 0; i < {count}; i++) x[i] = clamp(inputs[i]);"
-        self.prologue = [f"float x[{count}];", clamp] if count else ["const float *x = inputs;"]
+        self.prologue = self._load() if machine.loaded else ["const float *x = inputs;"]
         if machine.memory or machine.lasting_registers:
             self.parameters["state"] = f"{unit.prefix}_state *state"
         if machine.memory:
@@ -73,13 +79,21 @@ class Programs:
             body += [f"y[{i}] = {clamped(value)};" for i, value in enumerate(entry.outputs)]
         return self.unit.function("float" if returns else "void", name, parameters, body)
 
+    def _load(self) -> list[str]:
+        """Return the statements that scale the inputs into `x`."""
+        lines, scaling = [f"float x[{self.machine.loaded}];"], self.machine.scaling
+        for i, place in enumerate(self.unit.inputs[: self.machine.loaded]):
+            gain, bias = (1, 0) if scaling is None else np.asarray(scaling)[i]
+            lines.append(f"x[{place}] = {_scaled(f'inputs[{place}]', gain, bias)};")
+        return lines
+
     def _operand(self, node: Node, from_slots: str) -> str:
         if "m" in self.machine.instructions[node.op].reads:
             return f"state->memory[{node.cell}]"
         if node.fetched is None or not (node.fetched.scale[0] or node.fetched.offset):
             return from_slots
-        inputs = [(scale, f"clamp(x[{self.unit.inputs[i]}])") for i, scale in terms(node.fetched)]
-        return linear(inputs, node.fetched.offset)
+        (i,), (gain,), bias = node.fetched
+        return _scaled(f"x[{self.unit.inputs[i]}]", gain, bias)
 
     def _operation(self, node: Node, a: str, b: str) -> str:
         instruction = self.machine.instructions[node.op]
