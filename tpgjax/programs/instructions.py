@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -35,7 +36,7 @@ class Instruction:
         if not self.name.isidentifier():
             raise InputError(f"an instruction's name must be one word, not {self.name!r}")
         if self.linear is not None:
-            vars(self)["linear"] = (*self.linear, 0, 0, 0)[:4]
+            vars(self)["linear"] = _weights(self.name, self.linear)
         given = self.reads.replace("m", "b") + "a" * self.writes_memory
         if unread := [
             name for name in "abk" if f"{{{name}}}" in self.formula and name not in given
@@ -44,6 +45,19 @@ class Instruction:
 
     def __call__(self, a: Array, b: Array, k: Array) -> Array:
         return jnp.float32(self.function(a, b, k))
+
+
+def _weights(name: str, linear: Any) -> tuple[float, ...]:
+    """Return all four weights of a linear instruction."""
+    try:
+        weights = tuple(map(float, linear))
+        if not any(weights[4:]) and all(abs(weight) <= LARGEST for weight in weights):
+            return (*weights, 0, 0, 0, 0)[:4]
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{name}: `linear` is the finite weights of a, b, k and k·b, not {linear!r:.100}"
+    )
 
 
 def clamp(value: Array) -> Array:

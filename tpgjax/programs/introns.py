@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tpgjax.loops import count_up
+from tpgjax.programs.declarations import check_declarations
 from tpgjax.programs.program import Machine, Program, decode
 from tpgjax.tables import gather, length, put, take
 
@@ -50,6 +51,8 @@ def effective_lines(
     machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
 ) -> Needed:
     """Return the lines that reach the memory or the outputs, of this run or a later one."""
+    for instruction in machine.instructions:  # Lowering and saving both begin here.
+        check_declarations(instruction)
     registers = range(machine.registers)
 
     def accesses(i: Array) -> Accesses:
