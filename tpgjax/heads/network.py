@@ -1,5 +1,6 @@
 """A Flax module between the graph and the action (thesis sections 3.2, 4.2 and 4.3)."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import flax.linen as nn
@@ -17,6 +18,11 @@ from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.actor import GraphActor, Workspace
 from tpgjax.programs.program import Machine
+
+
+def full_precision() -> AbstractContextManager[Any]:
+    """Return a context whose matrix products keep all of float32. A GPU would round to TF32."""
+    return jax.default_matmul_precision("highest")
 
 
 class Linear(nn.Module):
@@ -59,7 +65,8 @@ class NetworkHead(PyTreeNode):
     def outputs(self, features: Array, lanes: int) -> list[Array]:
         """Apply the module to float32[features × lanes]."""
         apply: Any = jax.vmap(self.module.apply, (None, 1), 1)
-        return list(apply(self.params, features.reshape(-1, lanes)))
+        with full_precision():
+            return list(apply(self.params, features.reshape(-1, lanes)))
 
     def actor(
         self, machine: Machine, graph: Graph, space: Space, room: int | None = None

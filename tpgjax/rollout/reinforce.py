@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from envs_jax import Environment
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Workspace, unloaded
-from tpgjax.heads.network import NetworkActor
+from tpgjax.heads.network import NetworkActor, full_precision
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Moment, Starts, play_lanes
 from tpgjax.tables import blank, put, take
@@ -85,7 +85,8 @@ class Critic(NamedTuple):
     def values(self, features: Array) -> Array:
         """Return the value in each lane of float32[features × lanes]."""
         features = features.reshape(self.weights.shape[1], -1)
-        return self.weights[0] @ features + self.weights[1] @ abs(features) + self.bias
+        with full_precision():
+            return self.weights[0] @ features + self.weights[1] @ abs(features) + self.bias
 
 
 def actor_critic_gradient(
@@ -151,4 +152,5 @@ def _backward(
 
     nothing = jax.tree.map(jnp.zeros_like, actor.head.params)
     start = nothing, carry, take(played.record.features, played.time - 1)
-    return count_up(0, played.time, add_step, start)[:2]
+    with full_precision():  # A module's own rule for its gradient is traced only now.
+        return count_up(0, played.time, add_step, start)[:2]

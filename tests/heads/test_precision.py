@@ -1,0 +1,54 @@
+"""A GPU rounds the operands of a matrix product to TF32, unless it is asked not to."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import pytest
+from jax.extend.core import jaxprs_in_params
+
+import tpgjax
+from tests.helpers import Guess, guess_policy
+from tpgjax.rollout.reinforce import Critic, Experience, actor_critic_gradient, explore
+
+KEY = jax.random.key(0)
+
+
+@jax.custom_vjp
+def product(x, w):
+    return x @ w
+
+
+product.defvjp(lambda x, w: (x @ w, (x, w)), lambda xw, g: (xw[1] @ g, xw[0][:, None] @ g[None]))
+
+
+class Own(nn.Module):
+    @nn.compact
+    def __call__(self, features):
+        hidden = nn.Dense(3)(nn.Conv(1, 2)(features[:, None])[:, 0])
+        return product(hidden, self.param("last", nn.initializers.ones, (3, 1)))
+
+
+def precisions(jaxpr):
+    for equation in jaxpr.eqns:
+        if equation.primitive.name in ("dot_general", "conv_general_dilated"):
+            yield equation.params["precision"]
+        for inner in jaxprs_in_params(equation.params):
+            yield from precisions(inner)
+
+
+@pytest.mark.parametrize("module", [tpgjax.Linear(1), Own()], ids=["linear", "own"])
+def test_heads_critics_and_their_gradients_ask_for_float32(tmp_path, module):
+    env, base = Guess(), guess_policy(tmp_path, Guess())
+    layout = tpgjax.BidLayout.of(base.graph)
+
+    def learn(params):
+        head = tpgjax.NetworkHead(module, params, 0.1, layout)
+        actor = head.actor(base.machine, base.graph, env.action_space)
+        starts, room = tpgjax.Starts.draw(env, KEY, 4), Experience.room(env, actor, 4)
+        played = explore(env, actor, base.root, starts, room)
+        return actor_critic_gradient(actor, Critic.blank(layout.features), played, 0.9, 0.9)
+
+    params = jax.eval_shape(module.init, KEY, jnp.zeros(layout.features))
+    assert set(precisions(jax.make_jaxpr(learn)(params).jaxpr)) == {
+        (jax.lax.Precision.HIGHEST,) * 2
+    }
