@@ -7,6 +7,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tests.helpers import Guess, guess_policy, load_content, policy_content
+from tpgjax.rollout import evaluate
 
 KEY = jax.random.key(0)
 
@@ -147,3 +148,26 @@ def test_misdeclared_environments_and_misplaced_arguments_are_named(tmp_path, ca
 def test_one_of_many_inputs_can_spoil_an_episode(tmp_path, extra, expected):
     env = Late(extra)
     assert tpgjax.evaluate(guess_policy(tmp_path, env), env, KEY, 3).tolist() == [expected] * 3
+
+
+def test_one_episode_takes_the_memory_of_its_real_length(tmp_path, monkeypatch):
+    class Endless(Guess):
+        max_steps = 2 * 10**9
+
+        def reset(self, key):
+            return jnp.float32(0), jnp.zeros(2)
+
+        def step(self, key, time, action):
+            return time + 1, envs_jax.Step(jnp.full(2, time + 1), time, time >= 10, False)
+
+    def blank(row, rows, blank=evaluate.blank):
+        sizes.append(rows)
+        assert rows < 100
+        return blank(row, rows)
+
+    sizes = []
+    monkeypatch.setattr(evaluate, "blank", blank)
+    monkeypatch.setattr(evaluate, "_FIRST_RECORD", 8)
+    obs, rewards = evaluate.one_episode(guess_policy(tmp_path, Endless()), Endless(), KEY)
+    assert (obs[:, 0].tolist(), rewards.tolist()) == ([*range(12)], [*range(11)])
+    assert sizes == [4, 16]

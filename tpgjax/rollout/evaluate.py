@@ -15,9 +15,10 @@ from tpgjax.heads.policy import AnyPolicy, check_fit, check_policy
 from tpgjax.kernel import as_kernel
 from tpgjax.rollout.episodes import Moment, Starts, play_lanes
 from tpgjax.rollout.schedule import play
-from tpgjax.tables import blank, put
+from tpgjax.tables import blank, put, roomy
 
 MOST_EPISODES = 10**7
+_FIRST_RECORD = 2**20  # floats: few episodes need more, and a second compilation
 
 
 class Trace(NamedTuple):
@@ -31,13 +32,21 @@ class Trace(NamedTuple):
 
 def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) -> Trace:
     """Return every step of the episodes that `evaluate` would play."""
-    return _trace(policy, env, key, checked_episodes(policy, env, key, episodes))[0]
+    return _trace(policy, env, key, checked_episodes(policy, env, key, episodes), env.max_steps)[0]
 
 
 def one_episode(policy: AnyPolicy, env: Environment, key: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first episode's observations, with the one that ends it, and its rewards."""
-    record, last = jax.device_get(_trace(policy, env, key, checked_episodes(policy, env, key, 1)))
-    return np.concatenate([record.obs[record.alive], last]), record.reward[record.alive]
+    """Return the first episode's observations, with the one that ends it, and its rewards.
+
+    The time limit may be far beyond any real episode, so the record is only as long as it must be.
+    """
+    checked_episodes(policy, env, key, 1)
+    steps = _FIRST_RECORD // len(env.input_names)
+    while True:
+        capacity = min(roomy(steps, 1), env.max_steps)
+        record, last, played = jax.device_get(_trace(policy, env, key, 1, capacity))
+        if (steps := int(played)) <= capacity:
+            return np.concatenate([record.obs[record.alive], last]), record.reward[record.alive]
 
 
 def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
@@ -60,17 +69,22 @@ def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -
     return play(env, policy.actor(), policy.root[None], jnp.int32(1), starts).returns[0]
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
-def _trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> tuple[Trace, Array]:
+@functools.partial(jax.jit, static_argnames=["episodes", "capacity"])
+def _trace(
+    policy: AnyPolicy, env: Environment, key: Array, episodes: int, capacity: int
+) -> tuple[Trace, Array, Array]:
+    """Return a record, the last observations, and the steps. Beyond `capacity` it is not whole."""
     actor, starts = policy.actor(), Starts.draw(env, key, episodes)
     zeros, action = jnp.zeros(episodes, jnp.float32), actions.placeholder(actor.space, episodes)
-    room = blank(Trace(starts.obs.T, action, zeros, zeros > 0), env.max_steps)
+    room = blank(Trace(starts.obs.T, action, zeros, zeros > 0), capacity)
 
     def watch(record: Trace, now: Moment) -> Trace:
         return put(record, now.time, Trace(now.obs, now.action, now.reward, now.alive))
 
-    def record() -> tuple[Trace, Array]:
+    def record() -> tuple[tuple[Trace, Array], Array]:
         end = play_lanes(env, actor, policy.root, starts, watch=watch, record=room)
-        return end.record, end.obs
+        return (end.record, end.obs), end.time
 
-    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), as_kernel(record))
+    recorded, steps = as_kernel(record)
+    whole, last = jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), recorded)
+    return whole, last, steps
