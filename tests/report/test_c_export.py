@@ -114,6 +114,17 @@ def test_every_option_and_instruction_at_once(tmp_path):
     assert ", 0.625)" in tpgjax.listing(policy)
 
 
+def test_inputs_in_any_units(tmp_path):
+    gain, centre = np.array([2.0**66, 2.0**-70, 128, 0.3]), np.array([0, 5e21, 44.65, -7])
+    names = policy_content()["environment"]["inputs"]
+    learners = [{"action": i % 2, "program": [f"add r0 ${x}"]} for i, x in enumerate(names)]
+    content = policy_content([[0, 1, 2, 3]], learners)
+    content["scaling"] = dict(zip(names, np.c_[gain, -gain * centre].tolist(), strict=True))
+    obs = np.float32(centre + inputs(4) / gain)
+    actions = assert_alike(load_content(tmp_path, content), obs, tmp_path)
+    assert np.mean(actions == inputs(4).argmax(2) % 2) > 0.998
+
+
 def test_every_measure_and_random_ties(tmp_path):
     gap = tpgjax.Measure("Gap", ("scalar", "flag"), lambda a, b: a * b, c="a * b")
 
@@ -223,6 +234,23 @@ def test_the_command(tpgjax_command):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "file", "start"),
+    [
+        ("a.c", "a.h", "// A policy"),
+        ("a.h", "a.c", "// A policy"),
+        ("a.dot", "a.dot", "digraph"),
+        ("a.GV", "a.GV", "digraph"),
+        ("a.json", "a.json", "{"),
+        ("a.json --format dot", "a.json", "digraph"),
+    ],
+)
+def test_the_suffix_gives_the_format(arguments, file, start, tpgjax_command):
+    Path("p.json").write_text(json.dumps(policy_content()))
+    tpgjax_command(f"export p.json --out {arguments}")
+    assert Path(file).read_text().startswith(start)
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("p.h --format json --out ./p.h", "the policy itself"),
@@ -233,6 +261,8 @@ def test_the_command(tpgjax_command):
         ("p.h --format c --out a.c --prefix 1st", "a name in C"),
         ("p.h --format dot --out a --prefix a", "--format c"),
         ("p.h --format c --out a --wins", "--format dot"),
+        ("p.h --out a.txt", "one of .c, .h, .dot, .gv, .json, or pass --format"),
+        ("p.h --out a", "or pass --format"),
         ("p.h --format rust --out a", "rust"),
         (f"{STORED}/features-1.json --format c --out a.c --prune", "no graph"),
         (f"{STORED}/features-1.json --format dot --out a", "no graph"),

@@ -19,11 +19,16 @@ from tpgjax.runs.files import write_text
 from tpgjax.runs.policy_file import save_policy
 from tpgjax.runs.scoring import TEST_EPISODES, score_on_test
 
+_Format = Literal["c", "dot", "json"]
+_SUFFIXES: dict[str, _Format] = {".c": "c", ".h": "c", ".dot": "dot", ".gv": "dot", ".json": "json"}
+
 
 def command(
     policy: PolicyFile,
-    format: Annotated[Literal["c", "dot", "json"], Option(help="C99, Graphviz or a policy file.")],
     out: Annotated[Path, Option(help="The file to write. C gets a header beside it.")],
+    format: Annotated[
+        _Format | None, Option(help="C99, Graphviz or a policy file; by default as --out ends.")
+    ] = None,
     prune: Annotated[bool, Option("--prune", help="Drop what never wins.")] = False,
     wins: Annotated[bool, Option("--wins", help="In DOT, weigh each edge by its use.")] = False,
     episodes: Annotated[int, Option(help="To count wins in, and to score on.")] = TEST_EPISODES,
@@ -33,6 +38,7 @@ def command(
     instructions: Instructions = None,
 ) -> None:
     """Write a policy as C, as a graph for Graphviz, or as a policy file."""
+    format = format or _format_of(out)
     loaded: Any = load(policy, env, instructions)
     targets = c_paths(out) if format == "c" else (out,)
     for target in targets:
@@ -51,6 +57,12 @@ def command(
     else:
         save_policy(loaded, out)
     print("Wrote", " and ".join(map(str, targets)))
+
+
+def _format_of(out: Path) -> _Format:
+    if (format := _SUFFIXES.get(out.suffix.lower())) is None:
+        raise InputError(f"{out}: end the name in one of {', '.join(_SUFFIXES)}, or pass --format")
+    return format
 
 
 def _key(seed: int) -> jax.Array:
