@@ -10,6 +10,7 @@ from envs_jax import Box, Discrete, Environment, Space
 from envs_jax.spaces import parts_of
 from tpgjax.heads import actions
 from tpgjax.report.c_unit import Unit, indented, linear, number, string
+from tpgjax.report.numerals import interval
 
 
 class Decision(NamedTuple):
@@ -46,7 +47,7 @@ def action_struct(
         start = cast(Any, env).spaces.starts[i] if foreign else 0
         suffix = str(i) * (part is not space)
         if isinstance(part, Box):
-            ranges = " ".join(f"[{a:g}, {b:g}]" for a, b in zip(part.low, part.high, strict=True))
+            ranges = " ".join(map(interval, part.low, part.high))
             fields.append(f"float real{suffix}[{len(values)}]; // in {ranges}")
             lines += [f"action.real{suffix}[{k}] = {value};" for k, value in enumerate(values)]
         else:

@@ -23,7 +23,7 @@ def feature_decision(unit: Unit, policy: FeaturePolicy) -> Decision:
     lines, bids = _bids(unit, actor.gauges) if actor.gauges else ([], [])
     tiling, inputs = actor.lowered, [*(f"inputs[{place}]" for place in unit.inputs), *bids]
     lines += [*_measurements(unit, tiling, inputs), f"float values[{actions}] = {{0}};"]
-    for group, text in enumerate(notation(features)):
+    for group, text in enumerate(notation(features, exact=True)):
         axes = list(map(Axis._make, zip(*(each[group] for each in tiling.axes), strict=True)))
         places = [str(tiling.first[group]), *map(_place, axes[: tiling.depths[group]])]
         row = (" + " if len(places) == 2 else "\n    + ").join(places)

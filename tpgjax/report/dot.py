@@ -39,5 +39,6 @@ def to_dot(policy: Policy, wins: ArrayLike | None = None) -> str:
 
 def _label(*lines: str) -> str:
     """Return plain lines, flush left. Graphviz would read backslashes, entities and <HTML>."""
-    rows = (row for line in lines for row in textwrap.wrap(printable(line), _COLUMNS))
+    wrap = textwrap.TextWrapper(_COLUMNS, break_long_words=False).wrap  # A number stays whole.
+    rows = (row for line in lines for row in wrap(printable(line)))
     return "".join(graphviz.escape(row.replace("&", "&amp;")) + r"\l" for row in rows)

@@ -1,20 +1,26 @@
 """A graph as the edges that a listing or a drawing shows, each with how much it is used."""
 
+import functools
 import itertools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from envs_jax import InputError
+from envs_jax import Box, InputError, Space
 from tpgjax.graphs.graph import ATOMIC
 from tpgjax.heads.action_programs import ActionProgramHead
+from tpgjax.heads.actions import split
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import NetworkHead
 from tpgjax.heads.policy import Policy, check_graph
-from tpgjax.report.formulas import formulas
+from tpgjax.report.digits import fewest_digits
+from tpgjax.report.formulas import Formulas, formulas
 from tpgjax.report.lowered import lowered, unpacked
+from tpgjax.report.numerals import FLOAT32, SHORT
+from tpgjax.report.probes import Probes
 
 MOST_EDGES = 24
 
@@ -47,20 +53,52 @@ def edges(policy: Policy, wins: ArrayLike | None = None) -> list[Edge]:
     actor, layout = lowered(policy), head.layout if isinstance(head, NetworkHead) else None
     bids = unpacked(actor.graph.tape, count)
     acts = unpacked(actor.tape, count) if isinstance(head, ActionProgramHead) else None
+    probes = Probes(machine, policy.env)
+    # An error may grow from step to step, or in a network, where no probe would show it.
+    is_plain = isinstance(head, AtomicHead | ActionProgramHead) and not (
+        machine.memory or machine.lasting_registers
+    )
 
-    def edge(team: int, place: int) -> Edge:
-        learner = int(teams.members[team, place])
+    def digits_of(programs: list[Formulas], decide: Callable[[np.ndarray], np.ndarray]) -> int:
+        return fewest_digits(programs, decide, probes, SHORT if is_plain else FLOAT32)
+
+    @functools.cache
+    def action_lines(learner: int) -> list[str]:
+        if acts is None or learners.pointer[learner] != ATOMIC:
+            return []
+        program = formulas(machine, env.input_names, *acts[learner])
+        return program.lines(
+            digits=digits_of([program], functools.partial(_action, env.action_space))
+        )
+
+    def label(learner: int) -> str:
         action, pointer = learners.action[learner], int(learners.pointer[learner])
-        number = layout.offsets[team] + place if layout and layout.offsets[team] >= 0 else ""
-        lines = formulas(machine, env.input_names, *bids[learner], [f"bid{number}"])
-        label = "act" if pointer == ATOMIC else f"team {pointer}"
         if pointer == ATOMIC and isinstance(head, AtomicHead):
-            label = f"action {env.labels[action] if env.labels else action}"
-        elif pointer == ATOMIC and acts:
-            lines += formulas(machine, env.input_names, *acts[learner])
-        return Edge(team, place, pointer, label, lines, shares[team][place] if shares else None)
+            return f"action {env.labels[action] if env.labels else action}"
+        return "act" if pointer == ATOMIC else f"team {pointer}"
 
-    return [edge(team, i) for team in reversed(range(team_count)) for i in range(teams.size[team])]
+    def edges_of(team: int) -> Iterator[Edge]:
+        members, targets = teams.members[team, : teams.size[team]].tolist(), actor.graph.edges[team]
+        programs = [formulas(machine, env.input_names, *bids[learner]) for learner in members]
+        digits = digits_of(programs, lambda bids: targets[bids.argmax(0)])
+        for place, (learner, program) in enumerate(zip(members, programs, strict=True)):
+            number = layout.offsets[team] + place if layout and layout.offsets[team] >= 0 else ""
+            lines = program.lines([f"bid{number}"], digits) + action_lines(learner)
+            share = shares[team][place] if shares else None
+            yield Edge(team, place, int(learners.pointer[learner]), label(learner), lines, share)
+
+    return [edge for team in reversed(range(team_count)) for edge in edges_of(team)]
+
+
+def _action(space: Space, outputs: np.ndarray) -> np.ndarray:
+    """`actions.decode` in float64, with real actions left on the scale of ±1."""
+    rows = []
+    for part, own in split(space, [*outputs]):
+        if isinstance(part, Box):
+            rows += [*np.clip(own, -1, 1)]
+        else:
+            rows.append(own[0] > 0 if len(own) < part.n else np.argmax(own, 0))
+    return np.array(rows, float)
 
 
 def busiest(graph: list[Edge], most: int = MOST_EDGES) -> list[Edge]:

@@ -1,116 +1,91 @@
-"""A lowered program as formulas over named inputs, to four digits."""
+"""A lowered program as formulas over named inputs."""
 
 import collections
 import re
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Entry, Node, Value
+from tpgjax.report.expressions import Call, Sum, Variable
 from tpgjax.report.lowered import terms
+from tpgjax.report.numerals import FLOAT32, SHORT
 
-# Named things with their factors. The constant term is named "".
-Sum = dict[str, float]
 _LONGEST_INLINE = 60
-_FETCHED = -1  # stands for the slot of an input that has none
 
 
-def sum_text(total: Sum) -> str:
-    """Write out a sum, with its constant last."""
-    parts = []
-    for name, factor in sorted(total.items(), key=lambda term: not term[0]):
-        size = f"{abs(factor):.4g}"
-        if factor:
-            term = size if not name else name if abs(factor) == 1 else f"{size}*{name}"
-            parts.append(f"{'-' if factor < 0 else '+'} {term}")
-    return re.sub(r"^\+ |(?<=^-) ", "", " ".join(parts)) or "0"
+class Formulas(NamedTuple):
+    """One program."""
+
+    outputs: list[Sum]
+    # In order: parts that are long or used twice, reads, writes, and the registers' next values.
+    statements: list[tuple[str, Sum]]  # each with its name, which a write has not
+
+    def lines(self, outputs: Sequence[str] = (), digits: int = FLOAT32) -> list[str]:
+        """Write out the outputs, by default y0, y1..., and below them the statements."""
+        names = outputs or [f"y{i}" for i in range(len(self.outputs))]
+        results = [
+            f"{y} = {each.text(digits)}" for y, each in zip(names, self.outputs, strict=True)
+        ]
+        return results + [
+            f"  {name} = {each.text(digits)}" if name else f"  {each.text(digits)}"
+            for name, each in self.statements
+        ]
 
 
-def _bare(total: Sum) -> str:
-    """Write out a sum, without brackets around the whole."""
-    text = sum_text(total)
-    return text[1:-1] if text in total and text.startswith("(") else text
+def cell(row: int, column: int) -> Variable:
+    return Variable(f"m[{row}, {column}]")
 
 
-def _enclosed(text: str) -> str:
-    """Put brackets around text, unless it is a name, a number or a call."""
-    outer, found = text, 1
-    while found:
-        outer, found = re.subn(r"\([^()]*\)", "", outer)
-    return text if re.fullmatch(r"\$?[\w.]*", outer) else f"({text})"
-
-
-def _input(name: str) -> Sum:
-    """Return an input. One that could pass for a number, a part or a register gets a `$`."""
-    return {_enclosed("$" + name if re.fullmatch(r"[\d.]*|[rt]\d+", name) else name): 1}
-
-
-def _apply(instruction: Instruction, **arguments: str) -> str:
-    def fill(match: re.Match[str]) -> str:
-        before, after = match.string[: match.start()], match.string[match.end() :]
-        stands_alone = before.endswith(("(", ", ")) and after.startswith((")", ","))
-        return arguments[match[1]] if stands_alone else _enclosed(arguments[match[1]])
-
-    return re.sub(r"\{(\w)\}", fill, instruction.formula)
+def _input(names: Sequence[str], number: int, gain: Any, bias: Any) -> Sum:
+    """Return `gain*(input - centre)`. A name like a number, a part or a register gets a `$`."""
+    name, gain, bias = names[number], float(gain), float(bias)
+    if not gain:
+        return Sum(constant=bias)
+    name = "$" + name if re.fullmatch(r"[\d.]*|[rt]\d+", name) else name
+    return Sum.of(Variable(name, number, -bias / gain), gain)
 
 
 def formulas(
-    machine: Machine,
-    inputs: Sequence[str],
-    nodes: Sequence[Node],
-    entry: Entry,
-    outputs: Sequence[str] = (),
-) -> list[str]:
-    """Write out one program: its outputs, by default y0, y1..., and below them its statements.
-
-    Those are parts that are long or used twice, reads, writes, and the registers' next values.
-    """
+    machine: Machine, inputs: Sequence[str], nodes: Sequence[Node], entry: Entry
+) -> Formulas:
+    """Turn one program's nodes into sums, in which linear steps and gains are merged."""
     arguments = [value for node in nodes for value in (node.a, node.b, *node.registers)]
     uses = collections.Counter(
         slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in terms(value)
     )
-    sums: dict[int, Sum] = {machine.loaded + r: {f"r{r}": 1} for r in range(machine.registers)}
-    statements: list[str] = []
+    sums = {machine.loaded + r: Sum.of(Variable(f"r{r}")) for r in range(machine.registers)}
+    for i in filter(uses.get, range(machine.loaded)):
+        gain, bias = (1, 0) if machine.scaling is None else np.asarray(machine.scaling)[i]
+        sums[i] = _input(inputs, i, gain, bias)
+    statements: list[tuple[str, Sum]] = []
     names = (f"t{i}" for i in range(1, len(nodes) + 1))
 
-    def expand(*weighted: tuple[float, Value]) -> Sum:
-        total: Sum = collections.defaultdict(float)
-        for weight, value in weighted:
-            total[""] += weight * float(value.offset)
-            for slot, scale in terms(value):
-                for name, factor in (sums.get(slot) or _input(inputs[slot])).items():
-                    total[name] += weight * scale * factor
-        return total
-
-    def text(value: Value) -> str:
-        return _bare(expand((1, value)))
+    def expand(value: Value) -> Sum:
+        return Sum.weighted(((scale, sums[i]) for i, scale in terms(value)), float(value.offset))
 
     for node in nodes:
         instruction = machine.instructions[node.op]
+        a, b, k = expand(node.a), expand(node.b), float(node.constant)
         if node.fetched is not None and (node.fetched.scale[0] or node.fetched.offset):
-            sums[_FETCHED] = _input(inputs[int(node.fetched.slot[0])])
-            node = node._replace(b=node.fetched._replace(slot=np.array([_FETCHED])))  # type: ignore[arg-type]
+            (number,), (gain,), bias = node.fetched
+            b = _input(inputs, int(number), gain, bias)
         if instruction.writes_memory:
-            statements.append(_apply(instruction, a=", ".join(map(text, node.registers))))
+            statements.append(("", Sum.of(Call(instruction, tuple(map(expand, node.registers))))))
             continue
         if reads_memory := "m" in instruction.reads:
-            total = {"m[{}, {}]".format(*divmod(node.cell, machine.registers)): 1.0}
+            total = Sum.of(cell(*divmod(int(node.cell), machine.registers)))
         elif form := machine.linear_form(instruction):
-            total = expand((form[0], node.a), (form[1] + form[3] * float(node.constant), node.b))
-            total[""] += form[2] * float(node.constant)
+            total = Sum.weighted([(form[0], a), (form[1] + form[3] * k, b)], form[2] * k)
         else:
-            constant = sum_text({"": float(node.constant)})
-            total = {_enclosed(_apply(instruction, a=text(node.a), b=text(node.b), k=constant)): 1}
+            total = Sum.of(Call(instruction, (a, b, Sum(constant=k))))
         # A read must stay in its place among the writes.
-        if reads_memory or uses[int(node.slot)] > 1 or len(sum_text(total)) > _LONGEST_INLINE:
-            name = next(names)
-            statements.append(f"{name} = {_bare(total)}")
-            total = {name: 1}
+        if reads_memory or uses[int(node.slot)] > 1 or len(total.text(SHORT)) > _LONGEST_INLINE:
+            statements.append((name := next(names), total))
+            total = Sum.of(Variable(name))
         sums[int(node.slot)] = total
     read = [r for r in range(len(entry.carried)) if uses[machine.loaded + r]]
-    statements += [f"next r{r} = {text(entry.carried[r])}" for r in read]
-    outputs = outputs or [f"y{i}" for i in range(len(entry.outputs))]
-    results = [f"{y} = {text(value)}" for y, value in zip(outputs, entry.outputs, strict=True)]
-    return results + [f"  {statement}" for statement in statements]
+    statements += [(f"next r{r}", expand(entry.carried[r])) for r in read]
+    return Formulas([*map(expand, entry.outputs)], statements)

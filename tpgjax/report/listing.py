@@ -18,9 +18,13 @@ from tpgjax.heads.policy import Policy, check_policy
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
 from tpgjax.report.edges import Edge, edges
-from tpgjax.report.formulas import formulas, sum_text
+from tpgjax.report.expressions import Sum, Variable
+from tpgjax.report.formulas import cell, formulas
 from tpgjax.report.lowered import lowered, unpacked
+from tpgjax.report.numerals import interval, numeral
 from tpgjax.report.text import count, printable
+
+_LIMITS = "Each result is clipped to ±3.403e+38, and is 0 if it is NaN or within ±1.175e-38."
 
 
 def listing(policy: Policy | FeaturePolicy) -> str:
@@ -42,7 +46,7 @@ def _graph(policy: Policy) -> list[str]:
 
 
 def _features(policy: FeaturePolicy) -> list[str]:
-    sizes, texts = policy.features.group_sizes(), notation(policy.features)
+    sizes, texts = policy.features.group_sizes(), notation(policy.features, exact=True)
     weights, programs = sum(sizes) * policy.weights.shape[1], program_lines(policy)
     lines = [f"{policy.env.name}: {count(len(sizes), 'feature group')}, {weights} weights"]
     lines += ["The action whose active tiles weigh the most is taken.", "", "  tiles  group"]
@@ -57,10 +61,9 @@ def program_lines(policy: FeaturePolicy) -> list[str]:
     (tape, scaling), lines = lowered(policy).gauges, []
     programs = unpacked(tape, len(names))
     for name, (gain, bias), (nodes, entry) in zip(names, scaling, programs, strict=True):
-        (bid,) = entry.outputs
-        scaled = bid._replace(scale=gain * bid.scale, offset=gain * bid.offset + bias)
-        entry = entry._replace(outputs=(scaled,))
-        lines += formulas(tape.machine, policy.env.input_names, nodes, entry, [name])
+        program = formulas(tape.machine, policy.env.input_names, nodes, entry)
+        scaled = Sum.weighted([(float(gain), program.outputs[0])], float(bias))
+        lines += program._replace(outputs=[scaled]).lines([name])
     return _legends(tape.machine, lines) + lines
 
 
@@ -68,6 +71,8 @@ def legend(policy: Policy, shown: Sequence[Edge]) -> list[str]:
     """Return what a reader of these edges' formulas needs to know."""
     lines = ["The highest bid in a team wins, and the first of equal ones."]
     lines += _legends(policy.machine, [line for edge in shown for line in edge.lines])
+    if any(each.volatile for each in policy.machine.instructions):
+        lines.append(_LIMITS)
     if policy.machine.lasting_registers:
         lines.append("Each learner of each team keeps its registers r0, r1... for the episode.")
     return lines if isinstance(policy.head, AtomicHead) else lines + _head(jax.device_get(policy))
@@ -91,9 +96,9 @@ def _head(policy: Policy) -> list[str]:
     for part, names in split(space, [f"y{i}" for i in places]):
         if isinstance(part, Box):
             if isinstance(head, NetworkHead):
-                names = [f"tanh({name}) plus noise of {head.noise:.4g}" for name in names]
+                names = [f"tanh({name}) plus noise of {numeral(head.noise)}" for name in names]
             lines += [
-                f"Real action: {name}, clipped to ±1 and scaled to [{low:g}, {high:g}]."
+                f"Real action: {name}, clipped to ±1 and scaled to {interval(low, high)}."
                 for name, low, high in zip(names, part.low, part.high, strict=True)
             ]
         elif len(names) < part.n:
@@ -108,15 +113,16 @@ def _head(policy: Policy) -> list[str]:
 def _network(policy: Policy, head: NetworkHead) -> list[str]:
     if head.layout is None:
         cells = np.ndindex(len(policy.machine.memory), policy.machine.registers)
-        source, features = "memory", [f"m[{i}, {j}]" for i, j in cells]
+        source, features = "memory", [cell(i, j) for i, j in cells]
     else:
         seats = policy.graph.teams.size[np.flatnonzero(head.layout.offsets >= 0)].sum()
-        source, features = "numbered bids (0 if not visited)", [f"bid{i}" for i in range(seats)]
+        source = "numbered bids (0 if not visited)"
+        features = [Variable(f"bid{i}") for i in range(seats)]
     module = type(head.module).__name__
     lines = [f"A {module} network reads the {source}, clipped to ±{FEATURE_LIMIT:g}."]
     if isinstance(head.module, Linear):
         params = head.params["params"]
         for i, bias in enumerate(params["bias"].tolist()):
-            terms = dict(zip(features, params["kernel"][:, i].tolist(), strict=False))
-            lines.append(f"  y{i} = {sum_text(terms | {'': bias})}")
+            terms = tuple(zip(params["kernel"][:, i].tolist(), features, strict=False))
+            lines.append(f"  y{i} = {Sum(terms, bias).text()}")
     return lines
