@@ -28,7 +28,7 @@ def check_declarations(instruction: Instruction) -> None:
     compiled = jax.jit(jax.vmap(lambda a, b, k: clamp(instruction(a, b, k))))
 
     def run(arguments: np.ndarray) -> np.ndarray:
-        with jax.core.eval_context():  # The caller is being traced.
+        with jax.ensure_compile_time_eval():  # The caller is being traced.
             return np.asarray(compiled(*arguments), np.float64)
 
     results = run(arguments)
