@@ -2,6 +2,7 @@
 
 import re
 
+import jax
 import numpy as np
 import pytest
 
@@ -9,6 +10,8 @@ import envs_jax
 import tpgjax
 from tests import oracle
 from tests.helpers import STORED, load_content, policy_content
+from tpgjax.features.notation import assemble, parse
+from tpgjax.features.programs import Programs, with_programs
 
 NAMES, SAMPLES = ("u", "v", "w", "z"), 2000
 CLASSES = {"classes": [0, 1, 2, 3]}
@@ -162,7 +165,20 @@ def test_printed_action_programs_give_the_real_action(tmp_path):
         )
 
 
-def test_weights_and_offsets_are_printed_as_the_float32s_that_they_are():
+def test_a_feature_agent_prints_the_programs_and_offsets_that_it_tiles(tmp_path):
+    *parts, X = large_cosines(np.random.default_rng(0))
+    env, machine, graph, _ = policy_of(tmp_path, *parts)
+    scaling = np.float32([[1.2345678, -0.7654321]] * len(graph.learners.action))
+    programs = Programs(machine, graph.learners.program, scaling).only([0])
+    components, group = with_programs(env.components, ["p0"]), "Scalar(p0)[0.1234567]"
+    features = assemble(parse(group, components, ()), components, (*NAMES, "p0"))
+    text = tpgjax.listing(tpgjax.FeaturePolicy(env, features, np.zeros((10, 4), "f"), programs))
+    assert group in text
+    measured = jax.jit(lambda programs: programs.lowered().read([*X.T])[-1])(programs)
+    np.testing.assert_allclose(work_out(text, NAMES, X, ["p0"])[0], measured, atol=1e-3)
+
+
+def test_weights_are_printed_as_the_float32s_that_they_are():
     network = tpgjax.load_policy(STORED / "reinforce-1.json")
     kernel, bias = (np.asarray(network.head.params["params"][k]) for k in ("kernel", "bias"))
     units = np.eye(len(kernel) + 1, len(kernel))
@@ -172,8 +188,3 @@ def test_weights_and_offsets_are_printed_as_the_float32s_that_they_are():
     assert read
     assert all(np.float32(y[int(i)] - y[-1]) == kernel[int(i), 0] for i in read)
     assert np.float32(y[-1]) == bias[0]
-
-    env = envs_jax.make("mini-soccer")
-    features = tpgjax.parse_features("Point-X(player)[0.1234567]", env)
-    agent = tpgjax.FeaturePolicy(env, features, np.zeros((10, env.action_space.n), np.float32))
-    assert "Point-X(player)[0.1234567]" in tpgjax.listing(agent)

@@ -1,5 +1,6 @@
 """How many digits formulas need, so that worked out in float64 they decide as the policy does."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,6 +33,8 @@ def fewest_digits(
         decide: From all the programs' outputs[outputs, probes] to decisions[..., probes].
         least: The fewest digits to try.
     """
+    if all(each.lines(digits=least) == each.lines(digits=EXACT) for each in programs):
+        return least
     read: set[Variable] = set()
 
     def decisions(digits: int, dtype: type) -> np.ndarray:
@@ -41,14 +44,16 @@ def fewest_digits(
 
     expected = decisions(EXACT, np.float32)
 
+    @functools.cache
     def errors(digits: int) -> int:
         differs = abs(decisions(digits, np.float64) - expected) > _TOLERANCE
         return int(differs.reshape(-1, PROBES).any(0).sum())
 
-    if allowed := errors(FLOAT32):
-        allowed = min(allowed, errors(EXACT) + _FEW)
+    def suffice(digits: int) -> bool:
+        return not errors(digits) or errors(digits) <= min(errors(FLOAT32), errors(EXACT) + _FEW)
+
     shorter = range(least, MOST_SHORT + 1) if all(map(probes.cover, read)) else []
-    return next((digits for digits in [*shorter, FLOAT32] if errors(digits) <= allowed), EXACT)
+    return next(filter(suffice, [*shorter, FLOAT32]), EXACT)
 
 
 def _work_out(
