@@ -75,8 +75,13 @@ class Environment(Configurable, abc.ABC):
         """What each discrete action stands for outside, if that is not just its number."""
         return ()
 
+    @property
+    def rounded_actions(self) -> tuple[int, ...]:
+        """The places of the real parts of an action that are rounded to whole numbers outside."""
+        return ()
+
     def ranges(self) -> tuple[Array, Array]:
-        """Return the usual lowest and highest value of each input; by default, its bounds."""
+        """Return the lowest and highest value that is declared for each input."""
         space = self.observation_space
         return jnp.array(space.low, jnp.float32), jnp.array(space.high, jnp.float32)
 

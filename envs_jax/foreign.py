@@ -222,6 +222,10 @@ class Foreign(Environment):
             return tuple(each if len(each) > 1 else each[0] for each in members)
         return tuple(options_of(actions)[0]) if isinstance(actions, spaces.Discrete) else ()
 
+    @property
+    def rounded_actions(self) -> tuple[int, ...]:
+        return tuple(i for i, is_rounded in enumerate(self.spaces.rounded) if is_rounded)
+
     def inputs_of(self, observations: Any) -> np.ndarray:
         # A simulator's own series has other names, and is read by position, as in training.
         may_name = type(observations) is not np.ndarray and self.spaces.observations.shape

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -35,15 +36,36 @@ class Instruction:
         if not self.name.isidentifier():
             raise InputError(f"an instruction's name must be one word, not {self.name!r}")
         if self.linear is not None:
-            vars(self)["linear"] = (*self.linear, 0, 0, 0)[:4]
+            vars(self)["linear"] = _weights(self.name, self.linear)
         given = self.reads.replace("m", "b") + "a" * self.writes_memory
         if unread := [
             name for name in "abk" if f"{{{name}}}" in self.formula and name not in given
         ]:
             raise InputError(f"{self.name} uses {unread[0]}, so its `reads` must have that letter")
 
+    def __repr__(self) -> str:
+        return f"Instruction({self.name!r})"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickle a built-in one by its name, since pickle cannot store a lambda."""
+        is_built_in = BUILT_IN.get(self.name) == self
+        return (_built_in, (self.name,)) if is_built_in else super().__reduce_ex__(protocol)
+
     def __call__(self, a: Array, b: Array, k: Array) -> Array:
         return jnp.float32(self.function(a, b, k))
+
+
+def _weights(name: str, linear: Any) -> tuple[float, ...]:
+    """Return all four weights of a linear instruction."""
+    try:
+        weights = tuple(map(float, linear))
+        if not any(weights[4:]) and all(abs(weight) <= LARGEST for weight in weights):
+            return (*weights, 0, 0, 0, 0)[:4]
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{name}: `linear` is the finite weights of a, b, k and k·b, not {linear!r:.100}"
+    )
 
 
 def clamp(value: Array) -> Array:
@@ -115,3 +137,7 @@ CONSTANTS = OFFSET, SCALE
 
 INSTRUCTION_SETS = {"stable": STABLE, "canonical": CANONICAL}
 BUILT_IN = {each.name: each for each in (*STABLE, *CANONICAL, *CONSTANTS, READ, WRITE)}
+
+
+def _built_in(name: str) -> Instruction:
+    return BUILT_IN[name]

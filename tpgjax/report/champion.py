@@ -34,7 +34,7 @@ def champion(policy: Policy | FeaturePolicy, notes: list[str]) -> dict[str, Any]
     env, key = policy.env, seed_key(0)
     values = _graph(policy, key, notes) if isinstance(policy, Policy) else _features(policy)
     if isinstance(env, Classification):
-        notes.append("A classifier's test scores are on its training samples.")
+        notes.append("A classifier's scores are on its training samples.")
         return values
     try:
         values["episode"] = embedded(animation(policy, env, key))
@@ -75,5 +75,5 @@ def _features(policy: FeaturePolicy) -> dict[str, Any]:
         "shown": len(shown),
         "weights": sum(sizes) * policy.weights.shape[1],
         "programs": program_lines(policy),
-        "groups": [*zip(notation(policy.features), sizes, strict=True)],
+        "groups": [*zip(notation(policy.features, exact=True), sizes, strict=True)],
     }
