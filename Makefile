@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: .venv/.installed
 	$(BIN)/tpgjax train cartpole
 
 test: .venv/.installed
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -q -n 2 -m slow
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -2,14 +2,13 @@
 
 import collections
 import dataclasses
-import dis
 import functools
 import hashlib
 import inspect
 import itertools
 import random
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -17,13 +16,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from envs_jax.bytecode import Names, operations
 from envs_jax.own_code import is_installed, is_known
 
 _VERSIONED = {"gymnasium", "gymnax"}  # An ID says which rules an environment has.
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 # Their state changes with use, and says nothing of the task.
 _GENERATORS = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
-_MUTATORS = {"append", "extend", "add", "update", "setdefault"}
+_CONTAINERS = list, dict, set, collections.deque
 _NOT_TRAINED_ON = {"draw", "render", "_abc_impl"}
 _NOT_GENERATED = "__post_init__", "__call__"  # among a dataclass's special methods
 _DEEPEST = 100
@@ -36,10 +36,24 @@ class Digester:
     """
 
     def __init__(self) -> None:
-        self.definitions: dict[str, str] = {}  # of globals, closures and attributes of classes
         self.bytecode: dict[str, str] = {}  # It differs between versions of Python.
+        self._definitions: dict[str, str] = {}
+        self._kinds: dict[str, type] = {}
+        self._names = Names()
         self._packages: set[str] = set()
         self._known: dict[int, tuple[Any, str]] = {}
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """Globals, closures and attributes of classes, but for the code's own counters and logs."""
+
+        def is_state(name: str, kind: type) -> bool:
+            is_written = name in self._names.written and not issubclass(kind, type)
+            is_extended = name in self._names.extended and issubclass(kind, _CONTAINERS)
+            return name in self._names.assigned or is_written or is_extended
+
+        notes = self._definitions.items()
+        return {k: v for k, v in notes if not is_state(k.rpartition(".")[2], self._kinds[k])}
 
     def of_task(self, maker: Any) -> str:
         """Digest a task's class or function, whose package counts as own even if installed."""
@@ -62,8 +76,8 @@ class Digester:
         return is_mine and not is_known(package)
 
     def _note(self, name: str, value: Any, depth: int) -> None:
-        digest = self.of(value, depth)
-        notes = self.bytecode if isinstance(value, CodeType) else self.definitions
+        digest, self._kinds[name] = self.of(value, depth), type(value)
+        notes = self.bytecode if isinstance(value, CodeType) else self._definitions
         if notes.setdefault(name, digest) != digest:  # The name is used twice.
             notes[name] = _hash(notes[name] + digest)
 
@@ -91,7 +105,7 @@ class Digester:
             case FunctionType():
                 return self._function(value, depth)
             case CodeType():
-                return _operations(value)
+                return operations(value)
             case MethodType():
                 return value.__func__, value.__self__
             case property():
@@ -123,14 +137,9 @@ class Digester:
         if not self._is_own(module):  # `optax.adam(0.1)` holds its rate in a closure.
             wrapped = getattr(function, "__wrapped__", None)
             return function.__name__, wrapped or closure
-        reads, assigned, extended = _names(code)
+        reads = self._names.read(code)
         scope = collections.ChainMap(function.__globals__, sys.modules)  # for a local import
-        found = {name: scope[name] for name in reads if name in scope}
-        found = {  # What the code itself changes is a counter, a cache or a log.
-            name: value
-            for name, value in (found | closure).items()
-            if name not in assigned and not (name in extended and isinstance(value, Collection))
-        }
+        found = {name: scope[name] for name in reads if name in scope} | closure
         for name, value in self._through_modules(found, reads):
             self._note(name, value, depth)
         self._note(function.__qualname__.rpartition("<locals>.")[2], code, depth)
@@ -156,23 +165,6 @@ def digest(value: Any) -> str:
 def _hash(content: str | bytes) -> str:
     data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
     return hashlib.sha256(data).hexdigest()[:16]
-
-
-def _operations(code: CodeType) -> list[Any]:
-    """Return bytecode without what layout and docstrings change."""
-    steps = [each for each in dis.get_instructions(code) if each.opname != "NOP"]
-    return [(each.opname, None if each.opcode in dis.hasjrel else each.argval) for each in steps]
-
-
-def _names(code: CodeType) -> tuple[list[str], set[str], set[str]]:
-    """Return the outer names that code reads, that it assigns, and that it adds to."""
-    steps = list(dis.get_instructions(code))
-    reads = [name for name in code.co_names if not name.startswith("__")]
-    assigned = {each.argval for each in steps if each.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    extended = {str(a.argval) for a, b in itertools.pairwise(steps) if str(b.argval) in _MUTATORS}
-    for inner in map(_names, filter(inspect.iscode, code.co_consts)):
-        reads, assigned, extended = reads + inner[0], assigned | inner[1], extended | inner[2]
-    return list(dict.fromkeys(reads)), assigned, extended
 
 
 def _pickled(value: Any) -> list[Any]:

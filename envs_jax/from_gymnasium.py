@@ -50,7 +50,7 @@ class Gymnasium(Foreign):
     def registration(self) -> tuple[Any, ...]:
         """The code and the arguments that the ID stands for."""
         spec = gymnasium.spec(self.id)
-        parts = [spec, *spec.additional_wrappers]
+        parts: list[Any] = [spec, *spec.additional_wrappers]
         entries = [each.entry_point for each in parts]
         makers = (load_env_creator(each) if isinstance(each, str) else each for each in entries)
         return *makers, *(each.kwargs for each in parts)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import gymnasium
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -88,6 +89,31 @@ def test_an_edit_of_the_code_is_named_if_training_can_feel_it(task, old, new, na
     before = Identity.of(tpgjax.TPG(task().Task()))
     found = Identity.of(tpgjax.TPG(task(old, new).Task())).differences(before)
     assert found == [f"the code of {named} has changed"] * bool(named)
+
+
+TOTAL, COUNTS, SEEN = 0, {"steps": 0}, {"all": []}
+
+
+class Counting(Guess):
+    made, log, rng = 0, [], np.random.default_rng()
+
+    def reset(self, key):
+        global TOTAL
+        TOTAL += 1
+        COUNTS["steps"] += 1
+        SEEN["all"].append(self.rng.random())
+        Counting.made += 1
+        self.log.append(1)
+        return super().reset(key)
+
+    def step(self, key, state, action):
+        return super().step(key, state + 0 * TOTAL * COUNTS["steps"], action)
+
+
+def test_counters_logs_and_generators_do_not_make_another_run():
+    before = Identity.of(tpgjax.TPG(Counting()))
+    Counting().reset(jax.random.key(0))
+    assert Identity.of(tpgjax.TPG(Counting())) == before
 
 
 def test_another_process_agrees(task, tmp_path, python):

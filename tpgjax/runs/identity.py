@@ -33,15 +33,15 @@ class Identity(NamedTuple):
     def of(algo: Algorithm) -> "Identity":
         digester, env = Digester(), algo.env
         digester.of_task(type(env))
-        if registered := [*map(digester.of_task, getattr(env, "registration", ()))]:
-            digester.definitions[env.name] = digester.of(registered)
+        registered = [*map(digester.of_task, getattr(env, "registration", ()))]
         digester.of(type(algo))
         own = {"environment": env.name} | {f"env.{k}": v for k, v in _fields(env).items()}
         values = {"algorithm": algo.name} | _fields(algo) | own
         ignored = _NO_EFFECT if env.on_host else set(LENGTHS)
         settings = {k: _text(v, digester) for k, v in values.items() if k not in ignored}
         python = "{}.{}".format(*sys.version_info)
-        return Identity(VERSION, settings, digester.definitions, digester.bytecode, python)
+        definitions = digester.definitions | ({env.name: digest(registered)} if registered else {})
+        return Identity(VERSION, settings, definitions, digester.bytecode, python)
 
     def name(self, seed: int) -> str:
         """Return a digest to look a run up by. A setting that is added later does not change it."""

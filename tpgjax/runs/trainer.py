@@ -83,7 +83,7 @@ class Trainer:
 
     def train(self, runs: Sequence[Run], size: int | None = None) -> Iterator[tuple[int, Result]]:
         """Yield each run's index and result, as soon as its batch is done."""
-        if self.checkpoints and self.checkpoints.saved:
+        if self.checkpoints:
             self._find(runs, self.checkpoints)
         for run in runs:
             start = time.perf_counter()
@@ -103,6 +103,7 @@ class Trainer:
     def _find(self, runs: Sequence[Run], checkpoints: Checkpoints) -> None:
         for run in runs:
             run.stage, run.place = run.stage.begun(checkpoints, run.seed)
+            run.stage.identity  # noqa: B018  # now, before the user's code runs and changes anything
         fresh = [run for run in runs if not run.place and not run.before]
         others = checkpoints.others(run.place for run in runs if run.place)
         if self.keeps_record and fresh and others:
