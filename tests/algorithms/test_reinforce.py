@@ -183,10 +183,11 @@ def test_an_environment_that_turns_nan_cannot_win(base):
     assert evolved.history.worst[0] == -np.inf
     assert np.isfinite(evolved.history.best[-1])
 
-    algo = TPGReinforce(Trap(), base, restarts=2, updates=1)
+    algo = TPGReinforce(Trap(), base, restarts=2, updates=3)
     state, info = jax.jit(algo.step)(algo.init(KEY))
     assert info.best == -np.inf
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params))
+    assert (state.params["params"]["bias"] < 0).all()  # away from the action that breaks it
     greedy_and_careful = {"kernel": jnp.zeros((2, 8, 1)), "bias": jnp.array([[9.0], [-9.0]])}
     champion = jax.jit(algo.champion)(state._replace(params={"params": greedy_and_careful}))
     assert champion.head.params["params"]["bias"] == -9

@@ -76,11 +76,11 @@ def test_programs_see_the_same_inputs_in_any_units():
     for unit, shift in UNITS:
         (gain, bias), _ = np.float64(tpgjax.TPG(Sensor(unit=unit, shift=shift)).machine.scaling)
         low, high = gain * unit * (np.array([-1, 1]) + shift) + bias
-        assert 1.5 < high - low < 3.3
-        assert abs(low + high) < 0.3
+        assert 3 < high - low < 6.6
+        assert abs(low + high) < 0.6
 
 
-def test_the_scaling_takes_any_range_to_about_one():
+def test_the_scaling_takes_any_range_to_about_two():
     rng = np.random.default_rng(0)
     for _ in range(200):
         half = 10.0 ** rng.uniform(-20, 20, 2)
@@ -88,9 +88,9 @@ def test_the_scaling_takes_any_range_to_about_one():
         gain, bias = np.float64(
             measured_scaling(np.float32([centre - half, centre + half]), UNBOUNDED)
         ).T
-        assert (abs(np.log2(gain * half)) < 0.51).all()
+        assert (abs(np.log2(gain * half) - 1) < 0.51).all()
         assert (np.log2(gain) % 1 == 0).all()
-        assert (abs(gain * centre + bias) < 0.25).all()
+        assert (abs(gain * centre + bias) < 0.5).all()
 
 
 def test_outliers_flags_and_constants():
@@ -100,8 +100,8 @@ def test_outliers_flags_and_constants():
         tpgjax.TPG(envs_jax.Classification(X, np.arange(1000) % 2)).machine.scaling
     ).T
     seen = gain * np.float32(X) + bias
-    np.testing.assert_allclose(seen[5:, 0], X[5:, 0])
-    np.testing.assert_allclose(seen[[0, 7], 1], [-1, 1], atol=0.3)
+    np.testing.assert_allclose(seen[5:, 0], 2 * X[5:, 0])
+    np.testing.assert_allclose(seen[[0, 7], 1], [-2, 2], atol=0.3)
     assert abs(seen[:, 2:]).max() < 0.1
 
 
@@ -120,7 +120,7 @@ class Thermometer(gymnasium.Env):
 def test_a_simulator_is_measured_too():
     gymnasium.register("Thermometer-v0", Thermometer, max_episode_steps=50)
     algo = tpgjax.TPGActionPrograms(envs_jax.make("gymnasium:Thermometer-v0"))
-    assert jax.jit(lambda: algo.machine.scaling)().tolist() == [[1 / 8, -300 / 8]]
+    assert jax.jit(lambda: algo.machine.scaling)().tolist() == [[1 / 4, -300 / 4]]
 
 
 def test_the_paper_measures_nothing(cartpole):

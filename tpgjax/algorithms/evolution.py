@@ -76,7 +76,7 @@ class Evolution(Algorithm):
         "stable", "The instruction set.", choices=INSTRUCTION_SETS
     )
     constants: bool = setting(True, "Add two instructions with evolved constants.")
-    scale_inputs: bool = setting(True, "Programs see each input scaled to about ±1.")
+    scale_inputs: bool = setting(True, "Programs see each input centred and scaled.")
     registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
     min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)
     max_length: int = setting(32, "Most lines in a program.", 1, LONGEST_PROGRAM, static=True)

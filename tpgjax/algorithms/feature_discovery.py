@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from envs_jax.chance import uniforms
-from envs_jax.settings import LARGEST, resolve
+from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import spread_of
 from tpgjax.algorithms.discovery import Discovery
 from tpgjax.cores import on_all_cores
@@ -25,7 +25,7 @@ from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.loops import map_rows
 from tpgjax.rollout.evaluate import returns_of
 from tpgjax.rollout.learning import Lessons, learn
-from tpgjax.rollout.returns import floored
+from tpgjax.rollout.returns import floored, merit
 from tpgjax.tables import choose, copies, marks, resize, take
 
 _GROUPS, _TILES = 16, 2560  # the first room of an agent; its tiles are pooled
@@ -196,7 +196,7 @@ class FeatureDiscovery(Discovery):
         uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
         credit = tuple(c.earned(u, survives) for c, u in zip(state.credit, uses, strict=True))
         policy = FeaturePolicy(self.env, *champion)
-        score = _validated(returns_of(policy, self.env, keys.validation, self.validation_episodes))
+        score = merit(returns_of(policy, self.env, keys.validation, self.validation_episodes))
         is_best = (score > state.best_score) | (state.generation == 0)
         best = choose(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
@@ -240,12 +240,6 @@ class FeatureDiscovery(Discovery):
             varies = jnp.float32(programs.scaling[:, 0] != 0)
             favours[1] = favours[1].at[-self.programs :].multiply(varies)
         return programs, Leanings(*favours)
-
-
-def _validated(returns: Array) -> Array:
-    """Return the mean or, after any failure, a score below all means that falls with failures."""
-    failures = jnp.float32(~jnp.isfinite(returns)).mean()
-    return jnp.where(failures > 0, -LARGEST / 2 * (1 + failures / 2), returns.mean())
 
 
 def _marked(survivors: Array, count: Array) -> Array:

@@ -32,6 +32,7 @@ from tpgjax.rollout.reinforce import (
     explore,
     policy_gradient,
 )
+from tpgjax.rollout.returns import merit
 from tpgjax.tables import blank, take
 
 NETWORKS: dict[str, Any] = {"linear": Linear}
@@ -185,7 +186,7 @@ class TPGReinforce(Evolution):
         key = _keys(state)[1]
 
         def validate(params: Any) -> Array:
-            return returns_of(self._policy(params), self.env, key, self.validation_episodes).mean()
+            return merit(returns_of(self._policy(params), self.env, key, self.validation_episodes))
 
         return self._policy(take(state.params, lax.map(validate, state.params).argmax()))
 

@@ -16,6 +16,8 @@ from tpgjax.features.traces import Ledger
 from tpgjax.loops import fold_rows, sum_rows
 from tpgjax.tables import pick, take
 
+_MARGIN = 32  # times the largest return that an agent's rewards could add up to
+
 
 class SarsaRules(NamedTuple):
     """The paper's α, λ and ε."""
@@ -67,6 +69,7 @@ class Learners(NamedTuple):
     ledger: Ledger
     action: Array  # int32[lanes]: the one to take now
     expected: Array  # float32[lanes]: its value
+    best: Array  # float32[lanes]: the value of the best action in its place
     largest: Array  # float32[lanes]: the size of the largest reward so far
     scratch: tuple[Array, Array]
     debts: _Debt  # scratch space too
@@ -75,7 +78,7 @@ class Learners(NamedTuple):
     def start(encoder: Encoder, table: Stamped, ledger: Ledger) -> "Learners":
         cells, zeros = jnp.float32(encoder.first), jnp.zeros(ledger.lanes, jnp.float32)
         debts = _Debt(jnp.uint32(encoder.first), cells, cells)
-        return Learners(table, ledger, jnp.int32(zeros), zeros, zeros, encoder.scratch(), debts)
+        return Learners(table, ledger, jnp.int32(zeros), zeros, zeros, zeros, encoder.scratch(), debts)
 
     def update(
         self, encoder: Encoder, rules: SarsaRules, gamma: ArrayLike, max_steps: int, seen: Percept
@@ -91,17 +94,17 @@ class Learners(NamedTuple):
         value = pick(values, action)
         target = seen.reward + jnp.where(seen.terminated, 0, gamma * value)
         largest = jnp.where(seen.fails, self.largest, jnp.maximum(self.largest, abs(seen.reward)))
-        # A failure returns −∞. Its finite stand-in is below any return of such rewards.
+        # A failure is worth −∞. Its stand-in stays far below the best action.
         horizon = jnp.minimum(max_steps, 1 / jnp.maximum(1 - jnp.float32(gamma), 1e-9))
-        worst = jnp.minimum(-2 * horizon * jnp.where(largest > 0, largest, 1), self.expected)
+        worst = self.best - _MARGIN * horizon * jnp.where(largest > 0, largest, 1)
         error = jnp.where(seen.fails, worst, target) - self.expected
         learns = seen.follows & jnp.isfinite(error)
         groups = jnp.float32(jnp.maximum(encoder.groups, 1))
         change = jnp.where(learns, rules.alpha * error, 0) / groups
         table, gain = self._write(encoder, tiles, debts, action, change)
         decay = jnp.where(seen.follows, jnp.float32(gamma * rules.trace_decay), 0)
-        ledger = self.ledger.step(change, decay)
-        return Learners(table, ledger, action, value + gain, largest, scratch, debts)
+        ledger, best = self.ledger.step(change, decay), functools.reduce(jnp.maximum, values)
+        return Learners(table, ledger, action, value + gain, best, largest, scratch, debts)
 
     def _read(self, encoder: Encoder, tiles: Array) -> tuple[_Debt, list[Array]]:
         """Return what the active tiles are owed, and each action's value with that included."""

@@ -1,4 +1,4 @@
-"""A machine's `scaling`, which takes each input to about ±1.
+"""A machine's `scaling`, which centres each input and makes its size about 1.
 
 Gains are powers of two. Then gain × input + bias is exactly gain × (input − centre).
 """
@@ -34,12 +34,12 @@ def measured_scaling(usual: Array, declared: tuple[Array, Array]) -> Array:
 
     >>> usual, unbounded = jnp.array([[291.2, -3e-9], [309.1, 3.2e-9]]), jnp.full(2, jnp.inf)
     >>> measured_scaling(usual, (-unbounded, unbounded)).tolist()
-    [[0.125, -37.5125], [268435456.0, 0.0]]
+    [[0.25, -75.0], [536870912.0, 0.0]]
     """
     centre, half = usual[0] / 2 + usual[1] / 2, usual[1] / 2 - usual[0] / 2
     varies = (half > _ROUNDING * abs(centre)) & (half > _NARROWEST)
     half = jnp.where(varies, half, jnp.where(abs(centre) > _NARROWEST, abs(centre), 1))
-    gain = _gain(half)
+    gain = _gain(half / 2)  # About one deviation becomes 1.
     measured = jnp.stack([gain, 0 - gain * _rounded(centre, half)], axis=1)
     low, high = map(jnp.float32, declared)
     is_bounded = (low <= centre) & (centre <= high) & (high - low < _WIDEST_BOUNDS)

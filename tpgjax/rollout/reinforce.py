@@ -14,6 +14,7 @@ from tpgjax.heads.actor import Workspace, unloaded
 from tpgjax.heads.network import NetworkActor, full_precision
 from tpgjax.loops import count_up
 from tpgjax.rollout.episodes import Lanes, Moment, Starts, play_lanes
+from tpgjax.rollout.returns import floored
 from tpgjax.tables import blank, put, take
 
 T = TypeVar("T")
@@ -117,8 +118,7 @@ def policy_gradient(
     """Algorithm 15: return the mean over episodes of Σ_t A_t ∇ ln π(action_t), for the head.
 
     G_t is the return from step t on, discounted by `gamma`. A_t is G_t less its mean over the
-    episodes that reached step t or, in the `textbook` form, γ^t·G_t. An episode that stopped being
-    finite is left out.
+    episodes that reached step t or, in the `textbook` form, γ^t·G_t.
     """
 
     def weigh(time: Array, step: Experience, alive: Array, returns: Array) -> tuple[Array, Array]:
@@ -133,14 +133,18 @@ def policy_gradient(
 def _backward(
     actor: NetworkActor, played: Lanes, weigh: Callable[..., tuple[Array, T]], carry: T
 ) -> tuple[Any, T]:
-    """Add up the gradient from the last step back, with the advantages that `weigh` gives."""
-    lanes, counts = len(played.returns), jnp.isfinite(played.returns)
+    """Add up the gradient from the last step back, with the advantages that `weigh` gives.
 
-    def add_step(back: Array, state: tuple[Any, T, Array]) -> tuple[Any, T, Array]:
-        gradient, carry, features = state
+    A step that is not finite pays far less than any whole episode, so that the head avoids it.
+    """
+    lanes, penalty = len(played.returns), floored(played.returns)
+
+    def add_step(back: Array, state: tuple[Any, T, Array, Array]) -> tuple[Any, T, Array, Array]:
+        gradient, carry, features, fails = state
         time = jnp.uint32(played.time) - 1 - back
         step: Experience = take(played.record, time)._replace(features=features)
-        alive = counts & (step.alive > 0)
+        alive = step.alive > 0
+        step = step._replace(reward=jnp.where(fails, penalty, step.reward))
         advantage, carry = weigh(time, step, alive, carry)
         _, pull = jax.vjp(
             lambda params: actor.with_params(params).head.outputs(features, lanes),
@@ -148,9 +152,11 @@ def _backward(
         )
         (more,) = pull([jnp.where(alive, advantage * slope / lanes, 0) for slope in step.slopes])
         # Fetched a turn ahead, the features are copied flat, which XLA vectorises.
-        return jax.tree.map(jnp.add, gradient, more), carry, take(played.record.features, time - 1)
+        features = take(played.record.features, time - 1)
+        return jax.tree.map(jnp.add, gradient, more), carry, features, fails & ~alive
 
     nothing = jax.tree.map(jnp.zeros_like, actor.head.params)
-    start = nothing, carry, take(played.record.features, played.time - 1)
+    last = take(played.record.features, played.time - 1)
+    start = nothing, carry, last, ~jnp.isfinite(played.returns)
     with full_precision():  # A module's own rule for its gradient is traced only now.
         return count_up(0, played.time, add_step, start)[:2]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from envs_jax.settings import LARGEST
+
 
 class Return(NamedTuple):
     """A sum of rewards in each lane, by Kahan's compensated summation."""
@@ -43,3 +45,9 @@ def floored(returns: Array) -> Array:
     finite = jnp.isfinite(returns)
     largest = jnp.where(finite, abs(returns), 0).max()
     return jnp.where(finite, returns, -4 * jnp.where(largest > 0, largest, 1))
+
+
+def merit(returns: Array) -> Array:
+    """Return the mean or, after any failure, a score below all means that falls with failures."""
+    failures = jnp.float32(~jnp.isfinite(returns)).mean()
+    return jnp.where(failures > 0, -LARGEST / 2 * (1 + failures / 2), returns.mean())

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ def verdict(policy: AnyPolicy, best: np.ndarray, fails_test: bool = False) -> Ve
     if not (lost := int(np.sum(best == -np.inf))) and not fails_test:
         return None
     fault, always = _first_fault(policy)
-    if isinstance(policy, FeaturePolicy):  # Agents learn from their failures.
+    if _learns_from_failures(policy):
         if fault is None and not fails_test:
             return None
         is_fatal = always
@@ -45,6 +45,11 @@ def verdict(policy: AnyPolicy, best: np.ndarray, fails_test: bool = False) -> Ve
     what = f"every score was −∞ in {lost} of {len(best)} generations"
     what = what if lost else "the test mean is −∞"
     return Verdict(f"{what}: {_cause(policy.env, fault)}", is_fatal)
+
+
+def _learns_from_failures(policy: AnyPolicy) -> bool:
+    """Sarsa and REINFORCE do, and fail now and then only because they explore."""
+    return isinstance(policy, FeaturePolicy) or getattr(cast(Any, policy).head, "layout", None) is not None
 
 
 def announce(verdicts: Mapping[str, Verdict], runs: int) -> None:
@@ -61,7 +66,7 @@ def _cause(env: Environment, fault: Fault | None) -> str:
     column, step, value = fault
     when = f"at step {step}" if step else "after reset"
     if column == len(env.input_names):
-        return f"the reward is {value} {when}; give a failure a finite reward, and {_ADVICE}"
+        return f"the reward is {value} {when}; give a failure a finite reward"
     return f"the input {env.input_names[column]} is {value} {when}; {_ADVICE}"
 
 
