@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import json
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -15,6 +14,7 @@ import pydantic
 from envs_jax import InputError
 from envs_jax.settings import check_number
 from tpgjax.runs.hosts import on_first_host
+from tpgjax.runs.storage import store
 
 T = TypeVar("T")
 List = Annotated[list[T], pydantic.Field(fail_fast=True)]  # Errors could fill the memory.
@@ -89,14 +89,7 @@ def write_text(path: Path, text: str) -> None:
 def write_bytes(path: Path, content: bytes) -> None:
     """Write a file whole or not at all, so that a failure cannot damage an older one."""
     with blame(path):
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        store(path, content)
 
 
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
