@@ -1,16 +1,23 @@
 """Have XLA compile a loop nest as one CPU kernel, so that no small operation pays a dispatch.
 
-This leans on an XLA internal. It changes speed only: without the tag, results are still right.
+This leans on internals of XLA and JAX. They change speed only: without them, results are right.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun, jaxprs_in_params
+
+try:
+    from jax.experimental.xla_metadata import set_xla_metadata
+    from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, jaxprs_in_params
+
+    _HAS_INTERNALS = True
+except ImportError:
+    _HAS_INTERNALS = False
 
 T = TypeVar("T")
 
@@ -36,9 +43,23 @@ IN_TURN: dict[str, Any] = {
 }
 
 
-def _needs_library(equation: JaxprEqn) -> bool:
+def known_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Return those of some compiler options that this XLA accepts."""
+    return {name: value for name, value in options.items() if _is_known(name, value)}
+
+
+@functools.cache
+def _is_known(name: str, value: Any) -> bool:
+    try:
+        jax.jit(lambda: None).lower().compile({name: value})
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
+def _needs_library(equation: Any) -> bool:
     """XLA hands large float reductions and matrix products to a library that no kernel can call."""
-    operands = [cast(jax.core.ShapedArray, variable.aval) for variable in equation.invars]
+    operands = [variable.aval for variable in equation.invars]
     if equation.primitive.name == "dot_general":
         return all(sum(size > 1 for size in operand.shape) > 1 for operand in operands)
     return equation.primitive.name.startswith("reduce_") and any(
@@ -47,12 +68,29 @@ def _needs_library(equation: JaxprEqn) -> bool:
     )
 
 
-def _is_safe(jaxpr: Jaxpr) -> bool:
-    return all(
-        equation.primitive.name in _SAFE
-        and not _needs_library(equation)
-        and all(map(_is_safe, jaxprs_in_params(equation.params)))
-        for equation in jaxpr.eqns
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    """Yield the equations of a jaxpr and of those within it, though it call one many times."""
+    waiting, seen = [jaxpr], {jaxpr}
+    while waiting:
+        for equation in waiting.pop().eqns:
+            yield equation
+            inner = set(jaxprs_in_params(equation.params)) - seen
+            waiting += inner
+            seen |= inner
+
+
+def _is_safe(jaxpr: Any) -> bool:
+    return _HAS_INTERNALS and all(
+        equation.primitive.name in _SAFE and not _needs_library(equation)
+        for equation in _equations(jaxpr)
+    )
+
+
+def may_call_python(traced: Any) -> bool:
+    """Tell whether a traced function may have callbacks."""
+    return not _HAS_INTERNALS or any(
+        equation.primitive.name.endswith(("callback", "debug_print"))
+        for equation in _equations(traced.jaxpr.jaxpr)
     )
 
 
@@ -63,6 +101,8 @@ def fits_kernel(function: Callable[..., Any], *args: Any) -> bool:
 
 def as_kernel(function: Callable[[], T]) -> T:
     """Return `function()`, as one kernel if it runs on a CPU and uses only what works there."""
+    if not _HAS_INTERNALS:
+        return function()
     traced, shapes = jax.make_jaxpr(function, return_shape=True)()
 
     def plain(operands: list[Any]) -> list[Any]:
