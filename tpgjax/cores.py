@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tpgjax.collectives import when_all_arrive
 from tpgjax.kernel import as_kernel
 from tpgjax.loops import fold_rows, scan_rows
 from tpgjax.tables import blank, put
@@ -55,13 +56,17 @@ def deal(work: Callable[..., tuple[T, U]], cores: int, *operands: Array) -> tupl
     if cores == 1:
         return work(jnp.uint32(0), *operands)
 
-    def share(*operands: Array) -> tuple[T, U]:
-        terms, table = work(jnp.uint32(lax.axis_index("cores")), *operands)
+    def exchange(results: tuple[T, U]) -> tuple[T, U]:
+        terms, table = results
         return lax.psum(terms, "cores"), lax.all_gather(table, "cores", axis=1)
 
-    everywhere = PartitionSpec()
+    def share(*operands: Array) -> tuple[T, U]:
+        results = work(jnp.uint32(lax.axis_index("cores")), *operands)
+        return when_all_arrive(exchange, results, mesh)
+
+    mesh, everywhere = _mesh(), PartitionSpec()
     sums, table = jax.shard_map(
-        share, mesh=_mesh(), in_specs=everywhere, out_specs=everywhere, check_vma=False
+        share, mesh=mesh, in_specs=everywhere, out_specs=everywhere, check_vma=False
     )(*operands)
     return sums, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), table)
 
