@@ -110,7 +110,8 @@ def test_importing_changes_nothing(python):
         import tpgjax
         assert before.items() <= jax.config.values.items()
         assert not {"matplotlib", "gymnasium", "gymnax", "orbax"} & sys.modules.keys()
+        import loky
         tpgjax.use_all_cores()
-        print(jax.device_count() == len(os.sched_getaffinity(0)))
+        print(jax.device_count() == loky.cpu_count())
     """
     assert python(code) == "True\n"

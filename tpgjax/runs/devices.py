@@ -1,32 +1,28 @@
-"""Where JAX runs, and where it keeps compiled code."""
-
-import os
+"""Where JAX runs."""
 
 import jax
-import platformdirs
 
 from envs_jax import InputError
+from tpgjax.collectives import lift_time_limits
+from tpgjax.runs.compile_cache import keep_compiled_code
+
+__all__ = ["describe_device", "keep_compiled_code", "use_all_cores"]
 
 
 def use_all_cores() -> None:
-    """Spread episodes over all the CPU cores that this process may use.
+    """Spread episodes over all the CPU cores that this process may use, within a container's quota.
 
     Call it before any JAX operation. A count set through `JAX_NUM_CPU_DEVICES` is respected.
     """
+    lift_time_limits()
     if jax.config.values["jax_num_cpu_devices"] > 0:
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    import loky  # Importing tpgjax need not wait for it.
+
     try:
-        jax.config.update("jax_num_cpu_devices", cores)
+        jax.config.update("jax_num_cpu_devices", loky.cpu_count())
     except RuntimeError:
         raise InputError("call use_all_cores() before the first JAX operation") from None
-
-
-def keep_compiled_code() -> None:
-    """Turn on JAX's persistent cache, in the user's cache folder unless one is already set."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("tpgjax"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def describe_device() -> str:
