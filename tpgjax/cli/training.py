@@ -20,7 +20,7 @@ from tpgjax.runs.experiment import Experiment
 from tpgjax.runs.files import write_text
 from tpgjax.runs.hosts import is_first_host, join_hosts
 from tpgjax.runs.scoring import TEST_EPISODES
-from tpgjax.runs.signals import Stopped
+from tpgjax.runs.signals import Stopped, exit_on_second_signal
 
 Plan = AbstractContextManager[Experiment]  # Entering it claims the folder.
 
@@ -60,13 +60,14 @@ def _train(
     elif hosts is not None or process is not None:
         raise InputError("--hosts and --process go together")
     with use_schedule(schedule), plan() as experiment:
+        words = ["tpgjax", "resume", str(experiment.path)]
+        words += ["--schedule", schedule] * (schedule != "auto")
+        stopped = f"Stopped. To go on: {shlex.join(words)}\n" * is_first_host()
         try:
-            train_with_progress(experiment, checkpoint_seconds)
+            with exit_on_second_signal(stopped):
+                train_with_progress(experiment, checkpoint_seconds)
         except Stopped as stop:
-            if is_first_host():
-                words = ["tpgjax", "resume", str(experiment.path)]
-                words += ["--schedule", schedule] * (schedule != "auto")
-                print(f"Stopped. To go on: {shlex.join(words)}", file=sys.stderr)
+            sys.stderr.write(stopped)
             raise Exit(128 + stop.number) from None
         if is_first_host():
             _print_results(experiment)

@@ -13,15 +13,17 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_jax import InputError
 from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.collectives import abandon_work, wait_for_each_device
 from tpgjax.cores import chosen_devices, use_devices
-from tpgjax.kernel import IN_TURN
+from tpgjax.kernel import IN_TURN, known_options, may_call_python
 from tpgjax.loops import in_lock_step
-from tpgjax.runs.hosts import on_this_host
+from tpgjax.runs.hosts import connect, on_this_host
+from tpgjax.runs.signals import interruptibly
 from tpgjax.tables import length
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.
 _MOST_ON_A_CORE, _MOST_IN_LOCK_STEP = 8, 256
-_OPTIONS = IN_TURN if jax.__version_info__ >= (0, 12) else None
+_OPTIONS = IN_TURN if jax.__version_info__ >= (0, 12) else {}
 _SMALL = 2**25  # bytes of state
 _BYTES_OF_A_CORE = 2**31  # taken to be its share of the host's memory
 
@@ -60,7 +62,9 @@ def _each(function: Callable[..., Any], mesh: Mesh, *tables: Any) -> Any:
     dealt = PartitionSpec("cores") if length(tables) > 1 else PartitionSpec()
     if mesh.size > 1 and length(tables) > 1:
         apply = jax.shard_map(apply, mesh=mesh, in_specs=dealt, out_specs=dealt, check_vma=False)
-    places = NamedSharding(mesh, dealt), NamedSharding(mesh, PartitionSpec())
+    # One process can read each device's part, so its devices need not wait for each other.
+    shared = PartitionSpec() if mesh.is_multi_process else dealt
+    places = NamedSharding(mesh, dealt), NamedSharding(mesh, shared)
     return tuple(map(lax.with_sharding_constraint, apply(*tables), places))
 
 
@@ -96,6 +100,7 @@ class Batch:
 
     def __init__(self, algos: Sequence[Algorithm], seeds: Sequence[int], size: int) -> None:
         self._mesh = Mesh(all_devices(), "cores")
+        connect(self._mesh)
         cores = self._mesh.size if size > 1 else 1
         rounds = -(-size // cores)
         # Runs are dealt out in turn, and the last one fills the places that are left.
@@ -105,6 +110,7 @@ class Batch:
         self._seeds = np.array(seeds, np.uint32)[self._runs]
         self._everyone = np.ones(len(self._runs), bool)
         self._compiled: dict[Any, Any] = {}
+        self._with_callbacks: set[Any] = set()
         self.size, self.compile_seconds = size, 0.0
 
     def share_of_memory(self) -> float:
@@ -196,18 +202,31 @@ class Batch:
         )
 
     def _split(self, tables: Any) -> list[Any]:
-        leaves, structure = jax.tree.flatten(jax.device_get(tables))
+        try:
+            leaves, structure = jax.tree.flatten(jax.device_get(tables))
+        except KeyboardInterrupt:
+            abandon_work()
+            raise
         return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in self._rows]
 
     def _call(self, function: Callable[..., Any], *tables: Any) -> Any:
-        return self._compile(function, *tables)(self._algos, *tables)
+        call = functools.partial(self._compile(function, *tables), self._algos, *tables)
+        if function not in self._with_callbacks:
+            return call()  # It returns at once, and cannot fail on one device alone.
+        results = interruptibly(call)
+        wait_for_each_device(next(a for a in jax.tree.leaves(results) if not _is_key(a)))
+        return results
 
     def _compile(self, function: Callable[..., Any], *tables: Any) -> Any:
         if function not in self._compiled:
             start, jitted = time.perf_counter(), _JITTED[function is _step]
             with use_devices(self._mesh.devices.tolist()):
-                lowered = jitted.lower(function, self._mesh, self._algos, *tables)
-            self._compiled[function] = lowered.compile(_OPTIONS)
+                traced = jitted.trace(function, self._mesh, self._algos, *tables)
+                lowered = traced.lower()
+            if may_call_python(traced):
+                self._with_callbacks.add(function)
+            options = known_options(_OPTIONS) or None
+            self._compiled[function] = interruptibly(lambda: lowered.compile(options))
             self.compile_seconds += time.perf_counter() - start
         return self._compiled[function]
 
