@@ -33,7 +33,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def compute():
-    assert jax.jit(lambda x: x + 1)(np.int32(1)) == 2
+    assert int(jax.jit(lambda x: x + 1)(np.int32(1))) == 2
 
 
 def fill(folder, names):
