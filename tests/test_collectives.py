@@ -98,6 +98,7 @@ def test_runs_a_population_a_test_and_a_step_of_ones_own_all_wait(impatient):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="JAX waits for all devices itself")
 def test_an_error_on_one_device_is_raised_though_the_others_wait(impatient):
     assert impatient(PRELUDE + SLOW_TASK + FAILING) == "True\n"
 
