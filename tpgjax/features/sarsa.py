@@ -78,7 +78,9 @@ class Learners(NamedTuple):
     def start(encoder: Encoder, table: Stamped, ledger: Ledger) -> "Learners":
         cells, zeros = jnp.float32(encoder.first), jnp.zeros(ledger.lanes, jnp.float32)
         debts = _Debt(jnp.uint32(encoder.first), cells, cells)
-        return Learners(table, ledger, jnp.int32(zeros), zeros, zeros, zeros, encoder.scratch(), debts)
+        return Learners(
+            table, ledger, jnp.int32(zeros), zeros, zeros, zeros, encoder.scratch(), debts
+        )
 
     def update(
         self, encoder: Encoder, rules: SarsaRules, gamma: ArrayLike, max_steps: int, seen: Percept

@@ -16,7 +16,7 @@ from envs_jax import Environment, InputError
 from envs_jax.chance import derive
 from tpgjax.chance import seed_key, words
 from tpgjax.heads.actor import Actor
-from tpgjax.kernel import IN_TURN, as_kernel
+from tpgjax.kernel import IN_TURN, as_kernel, known_options
 from tpgjax.loops import use_schedule
 
 _Part = dict[int, Array]  # some leaves of a carry, by their places
@@ -111,4 +111,5 @@ def _compiled(structure: Any) -> Callable[..., tuple[Any, _Part]]:
         return action, {i: jax.tree.leaves(carry)[i] for i in changing}
 
     # Donating the carry would only add a copy, since a kernel does not write to its operands.
-    return jax.jit(lambda *arguments: as_kernel(lambda: act(*arguments)), compiler_options=IN_TURN)
+    options = known_options(IN_TURN)
+    return jax.jit(lambda *arguments: as_kernel(lambda: act(*arguments)), compiler_options=options)

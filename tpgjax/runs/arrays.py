@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import orbax.checkpoint as ocp
-from etils import epath  # type: ignore[import-untyped]
+from etils import epath
 
 from envs_jax.settings import check_number
 

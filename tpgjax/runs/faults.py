@@ -49,7 +49,10 @@ def verdict(policy: AnyPolicy, best: np.ndarray, fails_test: bool = False) -> Ve
 
 def _learns_from_failures(policy: AnyPolicy) -> bool:
     """Sarsa and REINFORCE do, and fail now and then only because they explore."""
-    return isinstance(policy, FeaturePolicy) or getattr(cast(Any, policy).head, "layout", None) is not None
+    return (
+        isinstance(policy, FeaturePolicy)
+        or getattr(cast(Any, policy).head, "layout", None) is not None
+    )
 
 
 def announce(verdicts: Mapping[str, Verdict], runs: int) -> None:
