@@ -12,7 +12,7 @@ def imported(name: str) -> Any:
     """Import what a name stands for, from an installed module or one in the current folder."""
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)  # It stays, for the processes of a vector environment.
-    NAMED_PACKAGES.add(name.replace(":", ".").partition(".")[0])
+    NAMED_PACKAGES.add(str(name).replace(":", ".").partition(".")[0])
     try:
         return pkgutil.resolve_name(name)
     except Exception as error:  # A module may raise anything.

@@ -27,7 +27,7 @@ UNOPTIMISED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # for a new process
 
 
 def is_common(algo):
-    return jax.tree.structure(algo) in map(jax.tree.structure, COMMON)
+    return jax.tree.structure(algo._with(scaling=None)) in map(jax.tree.structure, COMMON)
 
 
 @contextlib.contextmanager

@@ -36,6 +36,7 @@ def api_entries(package):
             yield from re.findall(r"`([\w.]+)(\(.*?\))?`", row.split("|")[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -18,6 +18,8 @@ from tpgjax.cli import main
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(monkeypatch, capsys):

@@ -154,7 +154,7 @@ def test_the_memory_head_gives_each_output_its_own_columns(tmp_path):
     class Wide(Dashboard):
         input_names = tuple("abcdef")
 
-    algo = tpgjax.TPGMemory(Wide(), registers=6, memory=(1.0, 1.0), noise=0.1)
+    algo = tpgjax.TPGMemory(Wide(), registers=6, memory=(1.0, 1.0), noise=0.1, scale_inputs=False)
     lines = [f"add r{k} ${name}" for k, name in enumerate("abcdef")] + ["write"]
     program = Assembler(algo.machine, "abcdef").read(lines, 8)
     learners = jax.tree.map(

@@ -232,7 +232,7 @@ def test_a_changed_global_is_not_served_old_compiled_code(task):
         ("roots = 200", "roots = 20", "roots is 20, and was 200"),
         ("seed = 0", "seed = 1", "seed is 1, and was 0"),
         ("generations = 120", "generations = 12", "generations is 12, and was 120"),
-        ("skip = 2\n", "", "it lacks skip"),
+        ("atomic_action = 0.5\n", "", "it lacks atomic_action"),
     ],
 )
 def test_an_edited_config_is_refused(tpgjax_command, old, new, message):

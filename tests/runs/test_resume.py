@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -158,14 +159,12 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_still_serves(tpgjax_co
     assert f"{last.absolute()} is damaged" in error
     shutil.rmtree(last)
     assert newest("a").name == "1"
-    tpgjax_command("resume a")
+    tpgjax_command("resume a --generations 3")
     assert len(Path("a/metrics.csv").read_text().splitlines()) == 1 + 3
 
 
 def test_a_failed_write_keeps_the_good_checkpoint(tpgjax_command, monkeypatch):
-    async def fail(*arguments, **options):
-        raise OSError(28, "No space left on device")
-
+    fail = mock.AsyncMock(side_effect=OSError(28, "No space left on device"))
     tpgjax_command("train cartpole --generations 1 --out a --checkpoint-seconds 0")
     with monkeypatch.context() as patch:
         patch.setattr(ocp.JsonCheckpointHandler, "async_save", fail)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from etils import epath
 
 from envs_jax.settings import check_number
 
@@ -39,10 +39,12 @@ def read_arrays(folder: Path) -> dict[str, np.ndarray]:
 
 
 def _restore(folder: Path) -> dict[str, np.ndarray]:
-    registry = ocp.type_handlers.create_type_handler_registry((np.ndarray, _OneAtATime()))
-    handler, path = ocp.PyTreeCheckpointHandler(type_handler_registry=registry), epath.Path(folder)
-    stored = handler.metadata(path).tree
+    # Without a handler for JAX's arrays, orbax would print a warning.
+    kinds = (np.ndarray, _OneAtATime()), (jax.Array, ocp.type_handlers.ArrayHandler())
+    registry = ocp.type_handlers.create_type_handler_registry(*kinds)
+    handler = ocp.PyTreeCheckpointHandler(type_handler_registry=registry)
+    stored = handler.metadata(folder).tree
     size = sum(math.prod(each.shape) * each.dtype.itemsize for each in stored.values())
     check_number("its size in bytes", size, int, 0, _MOST_BYTES)
     plain = dict.fromkeys(stored, ocp.RestoreArgs(restore_type=np.ndarray))
-    return handler.restore(path, args=ocp.args.PyTreeRestore(restore_args=plain))
+    return handler.restore(folder, args=ocp.args.PyTreeRestore(restore_args=plain))

@@ -74,10 +74,11 @@ def _another_run(path: Path, why: str) -> InputError:
 
 
 def _refuse_cut(given: dict[str, Any], config: Config) -> None:
-    """A stored config has every setting. With defaults in their place, it would be another run."""
+    """These are written last. With defaults in their place, it would be another run."""
     later, algo = added_since(given.get("version", VERSION)), config.algo
-    for name in [*algo.values(), *(f"env.{name}" for name in algo.env.values())]:
-        if name not in given and name not in later:
+    *_, last = (name for name in algo.values() if name not in later)
+    for name in [last, *(f"env.{name}" for name in algo.env.values())]:
+        if name not in given:
             raise InputError(f"it lacks {name}, so it may have been cut short")
 
 
