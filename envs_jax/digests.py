@@ -1,13 +1,15 @@
 """Digests of a user's objects by their content and their code, never by a `repr` or an address."""
 
+import argparse
 import collections
 import dataclasses
 import functools
 import hashlib
 import inspect
-import itertools
+import os
 import random
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -23,8 +25,8 @@ _VERSIONED = {"gymnasium", "gymnax"}  # An ID says which rules an environment ha
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 # Their state changes with use, and says nothing of the task.
 _GENERATORS = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
-_CONTAINERS = list, dict, set, collections.deque
-_NOT_TRAINED_ON = {"draw", "render", "_abc_impl"}
+_NOT_TRAINED_ON = {"draw", "render"}  # of an environment
+_YEAR = 365 * 86400
 _NOT_GENERATED = "__post_init__", "__call__"  # among a dataclass's special methods
 _DEEPEST = 100
 
@@ -37,23 +39,17 @@ class Digester:
 
     def __init__(self) -> None:
         self.bytecode: dict[str, str] = {}  # It differs between versions of Python.
-        self._definitions: dict[str, str] = {}
-        self._kinds: dict[str, type] = {}
+        self._used: dict[tuple[str, int], Any] = {}
         self._names = Names()
         self._packages: set[str] = set()
         self._known: dict[int, tuple[Any, str]] = {}
 
-    @property
     def definitions(self) -> dict[str, str]:
-        """Globals, closures and attributes of classes, but for the code's own counters and logs."""
-
-        def is_state(name: str, kind: type) -> bool:
-            is_written = name in self._names.written and not issubclass(kind, type)
-            is_extended = name in self._names.extended and issubclass(kind, _CONTAINERS)
-            return name in self._names.assigned or is_written or is_extended
-
-        notes = self._definitions.items()
-        return {k: v for k, v in notes if not is_state(k.rpartition(".")[2], self._kinds[k])}
+        """Digest the globals, closures and attributes of classes that the code so far uses."""
+        notes: dict[str, str] = {}
+        for (name, _), value in list(self._used.items()):
+            _add(notes, name, self.of(_portable(self._names.lasting(name, value))))
+        return notes
 
     def of_task(self, maker: Any) -> str:
         """Digest a task's class or function, whose package counts as own even if installed."""
@@ -76,10 +72,8 @@ class Digester:
         return is_mine and not is_known(package)
 
     def _note(self, name: str, value: Any, depth: int) -> None:
-        digest, self._kinds[name] = self.of(value, depth), type(value)
-        notes = self.bytecode if isinstance(value, CodeType) else self._definitions
-        if notes.setdefault(name, digest) != digest:  # The name is used twice.
-            notes[name] = _hash(notes[name] + digest)
+        self._used[name, id(value)] = value
+        self.of(value, depth)  # It may lead to more code.
 
     def _parts(self, value: Any, depth: int) -> Any:
         """Return what a value consists of."""
@@ -88,9 +82,9 @@ class Digester:
                 return [repr(list(value))] if {*map(type, value)} <= _PLAIN else value
             case set() | frozenset():
                 return sorted(self.of(each, depth) for each in value)
-            case Mapping():
-                return itertools.chain(*value.items())
-            case jax.core.Tracer() | ModuleType():
+            case Mapping() if value is not os.environ:
+                return sorted(self.of(item, depth) for item in value.items())
+            case jax.core.Tracer() | ModuleType() | Mapping():
                 return [type(value).__name__]
             case jax.Array() if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
                 return [jax.random.key_data(value)]
@@ -115,17 +109,23 @@ class Digester:
         if isinstance(value, _GENERATORS):
             return [type(value).__name__]
         if dataclasses.is_dataclass(value):
-            return type(value), *(getattr(value, f.name, None) for f in dataclasses.fields(value))
+            fields = [getattr(value, each.name, None) for each in dataclasses.fields(value)]
+            is_own = self._is_own(type(value).__module__)  # It may have loaded more.
+            return type(value), fields, getattr(value, "__dict__", None) if is_own else None
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):  # by `jit`, or a cache
             return [value.__wrapped__ if inspect.isdatadescriptor(wrapped) else wrapped]
         return _pickled(value)
 
     def _class(self, kind: type, depth: int) -> list[str]:
+        skipped = {"_abc_impl", *(_NOT_TRAINED_ON if hasattr(kind, "step") else ())}
         for base in filter(lambda base: self._is_own(base.__module__), kind.__mro__):
+            for name, field in vars(base).get("__dataclass_fields__", {}).items():
+                if field.default_factory is not dataclasses.MISSING:
+                    self._note(f"{base.__name__}.{name}", field.default_factory, depth)
             for name, member in vars(base).items():
                 is_written = isinstance(member, FunctionType) and member.__name__ == name
                 is_written &= not dataclasses.is_dataclass(base) or name in _NOT_GENERATED
-                if name not in _NOT_TRAINED_ON and (is_written or not name.startswith("__")):
+                if name not in skipped and (is_written or not name.startswith("__")):
                     member = getattr(member, "__func__", member)  # of a static or class method
                     self._note(f"{base.__name__}.{name}", member, depth)
         return [kind.__name__]
@@ -142,24 +142,35 @@ class Digester:
         found = {name: scope[name] for name in reads if name in scope} | closure
         for name, value in self._through_modules(found, reads):
             self._note(name, value, depth)
-        self._note(function.__qualname__.rpartition("<locals>.")[2], code, depth)
+        _add(self.bytecode, function.__qualname__.rpartition("<locals>.")[2], self.of(code, depth))
         return function.__name__, function.__defaults__, function.__kwdefaults__
 
     def _through_modules(self, found: dict[str, Any], reads: list[str]) -> Iterator[Any]:
-        """Replace each of the user's modules with those of its attributes that may be read."""
+        """Replace a user's module, or parsed arguments, with the attributes that may be read."""
         queue, seen = list(found.items()), set()
         for name, value in queue:
-            if not isinstance(value, ModuleType):
+            if not isinstance(value, ModuleType | argparse.Namespace):
                 yield name, value
-            elif self._is_own(value.__name__) and value not in seen:
-                seen.add(value)
-                queue += [(each, vars(value)[each]) for each in reads if each in vars(value)]
+            elif id(value) not in seen and self._is_own(getattr(value, "__name__", "__main__")):
+                seen.add(id(value))
+                queue += [(f"{name}.{n}", vars(value)[n]) for n in reads if n in vars(value)]
 
 
 def digest(value: Any) -> str:
     """Return one digest of a value and of all the code in it."""
     digester = Digester()
-    return _hash(repr((digester.of(value), digester.definitions, digester.bytecode)))
+    return _hash(repr((digester.of(value), digester.definitions(), digester.bytecode)))
+
+
+def _add(notes: dict[str, str], name: str, digest: str) -> None:
+    notes[name] = _hash(notes[name] + digest) if name in notes else digest  # A name may be reused.
+
+
+def _portable(value: Any) -> Any:
+    """Leave out where the code lies, and when it started."""
+    if isinstance(value, str | Path) and os.path.isabs(value) and os.path.exists(value):
+        return os.path.isfile(value) and Path(value).name
+    return None if type(value) is float and 0 <= time.time() - value < _YEAR else value
 
 
 def _hash(content: str | bytes) -> str:

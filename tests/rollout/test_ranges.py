@@ -105,6 +105,44 @@ def test_outliers_flags_and_constants():
     assert abs(seen[:, 2:]).max() < 0.1
 
 
+class Drifter(Guess):
+    """A mass that is pushed about, its goal, and a clock."""
+
+    input_names, max_steps = ("x", "goal", "clock"), 500
+
+    def reset(self, key):
+        x, goal = jax.random.uniform(key, (2,), jnp.float32, -1)
+        return jnp.stack([x, goal, 0, 0]), jnp.stack([x, goal, 0])
+
+    def step(self, key, state, action):
+        x, goal, clock, speed = state
+        state = jnp.stack(
+            [x + speed, goal, clock + 1, speed + jnp.where(action == 1, 0.002, -0.002)]
+        )
+        return state, envs_jax.Step(state[:3], -abs(x - goal), False, False)
+
+
+class HostDrifter(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (3,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs, self.speed = np.float32([*self.np_random.uniform(-1, 1, 2), 0]), 0
+        return self.obs, {}
+
+    def step(self, action):
+        self.speed += 0.002 if action else -0.002
+        self.obs = self.obs + np.float32([self.speed, 0, 1])
+        return self.obs, 0.0, False, False, {}
+
+
+def test_an_input_that_runs_away_is_scaled_by_its_start_but_a_clock_is_not():
+    gymnasium.register("Drifter-v0", HostDrifter, max_episode_steps=500)
+    for env in Drifter(), envs_jax.make("gymnasium:Drifter-v0"):
+        assert tpgjax.TPG(env).machine.scaling[:, 0].tolist() == [2, 2, 1 / 128]
+
+
 class Thermometer(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-1e6, 1e6, (1,))
     action_space = gymnasium.spaces.Box(-1, 1, (1,))
@@ -130,7 +168,7 @@ def test_the_paper_measures_nothing(cartpole):
 
 @pytest.mark.parametrize(
     ("declared", "expected"),
-    [((-5, 5), (-5, 5)), ((-0.5, 0.5), (-0.5, 0.5))]
+    [((-5, 5), (-5, 5)), ((-0.6, 0.6), (-0.6, 0.6))]
     + [(bad, (-1, 1)) for bad in [(-50, 50), (-0.01, 0.01), (2, 4)]],
 )
 def test_only_bounds_that_do_not_fit_are_replaced(declared, expected):

@@ -26,6 +26,7 @@ import jax, numpy as np
 import physics
 from tests.helpers import Guess
 
+CONFIG = {"weight": 3, "calls": 0}
 GAIN, TABLE, LOG, GENERATIONS = 1.0, np.zeros(5000), [], 10
 
 @jax.jit
@@ -38,6 +39,10 @@ class Task(Guess):
     def step(self, key, state, action):
         """Pay a little more."""
         LOG.append(1)
+        CONFIG["calls"] += 1
+        if CONFIG["weight"] < 0:
+            state.TABLE[0] = 1
+            action = 1 - action
         state, step = super().step(key, state, action)
         reward = shaped(step.reward) + physics.drag() + TABLE[9] + self.bonus
         return state, step._replace(reward=reward)
@@ -76,6 +81,9 @@ def task(tmp_path, monkeypatch):
         ("= 1.0,", "= 2.0,", "GAIN"),
         ("np.zeros(5000)", "np.eye(1, 5000, 2500)[0]", "TABLE"),
         ("GAIN * reward", "GAIN + reward", "shaped"),
+        ("            action = 1", "        action = 1", "Task.step"),
+        ('"weight": 3', '"weight": 4', "CONFIG"),
+        ('"calls": 0', '"calls": 7', None),
         ("power=1", "power=2", "shaped"),
         ("DRAG = 0.1", "DRAG = 0.2", "DRAG"),
         ("return DRAG", "return -DRAG", "drag"),
@@ -88,7 +96,9 @@ def task(tmp_path, monkeypatch):
 def test_an_edit_of_the_code_is_named_if_training_can_feel_it(task, old, new, named):
     before = Identity.of(tpgjax.TPG(task().Task()))
     found = Identity.of(tpgjax.TPG(task(old, new).Task())).differences(before)
-    assert found == [f"the code of {named} has changed"] * bool(named)
+    assert [each.removeprefix("the code of ") for each in found] == [f"{named} has changed"] * bool(
+        named
+    )
 
 
 TOTAL, COUNTS, SEEN = 0, {"steps": 0}, {"all": []}
@@ -180,6 +190,23 @@ def test_data_and_objects_tell_runs_apart(make):
     assert differences(make(3), make(2))
 
 
+class FromFile(Series):
+    def __init__(self, path):
+        self.series, self.noise = np.loadtxt(path), np.random.default_rng().random(3)
+
+
+def test_a_file_that_a_simulator_loads_counts(tmp_path):
+    gymnasium.register("FromFile-v0", FromFile, max_episode_steps=1)
+
+    def identity(text):
+        (path := tmp_path / "prices").write_text(text)
+        return Identity.of(tpgjax.TPG(envs_jax.make("gymnasium:FromFile-v0", path=path)))
+
+    before = identity("1 2 3")
+    assert not identity("1 2 3").differences(before)
+    assert identity("1 2 4").differences(before) == ["FromFile.series has changed"]
+
+
 def test_tasks_with_other_arrays_share_no_compiled_code():
     assert on_series(spike(1)).env == on_series(spike(1)).env != on_series(spike(2)).env
 
@@ -259,7 +286,7 @@ def test_resume_refuses_edited_code(tpgjax_command, task):
     task()
     RunFolder(Path("a"), Config.of({"environment": "edited:Task"})).write_config()
     task("= 1.0,", "= 2.0,")
-    assert "the code of GAIN has changed" in tpgjax_command("resume a", 2).err
+    assert "GAIN has changed" in tpgjax_command("resume a", 2).err
 
 
 def test_an_edited_grid_is_refused(tpgjax_command):

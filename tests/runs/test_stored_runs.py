@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from tests.helpers import STORED
 from tpgjax.runs.batch import Batch
 from tpgjax.runs.config import Config, read_config
 from tpgjax.runs.experiment import resumed
+from tpgjax.runs.names_1 import name_in_version_1
 
 RUNS = STORED / "runs-1"
 NAMES = sorted(path.name for path in RUNS.iterdir() if any(path.glob("*.toml")))
@@ -95,6 +97,12 @@ def test_the_same_library_call_goes_on_though_the_defaults_have_moved(copy, step
     (saved,) = tpgjax.runs.checkpoints.Checkpoints(RUNS / folder.name / "checkpoints").saved
     chosen = tpgjax.runs.stages.Stage(algo.replace(scale_inputs=True))
     assert chosen.begun(tpgjax.runs.checkpoints.Checkpoints(saved.path.parents[1]), 0)[1] is None
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the name holds bytecode")
+def test_a_run_with_a_tuple_of_instructions_keeps_its_name(cartpole):
+    algo = tpgjax.TPG(cartpole, instructions=tpgjax.STABLE[:3], ranges="declared")
+    assert name_in_version_1(algo, 0) == "40f56975c93992685a36396fe7db8e14"
 
 
 def test_its_config_repeats_its_method():

@@ -8,7 +8,7 @@ import numpy as np
 from envs_jax import Box, Components, InputError
 from envs_jax.components import Pair
 
-_WIDEST, _NARROWEST = 8, 1 / 4  # times the range of the values
+_WIDEST, _NARROWEST = 8, 1 / 2  # times the range of the values
 
 
 def fitted(

@@ -58,7 +58,7 @@ class Instruction:
 def _weights(name: str, linear: Any) -> tuple[float, ...]:
     """Return all four weights of a linear instruction."""
     try:
-        weights = tuple(map(float, linear))
+        weights = tuple(each if isinstance(each, int) else float(each) for each in linear)
         if not any(weights[4:]) and all(abs(weight) <= LARGEST for weight in weights):
             return (*weights, 0, 0, 0, 0)[:4]
     except (TypeError, ValueError):

@@ -28,6 +28,7 @@ class Identity(NamedTuple):
     definitions: dict[str, str]  # what the user's code reads, by name
     bytecode: dict[str, str]  # the user's functions, by name
     python: str
+    data: dict[str, str]  # what a simulator loads when it is made; it may lack some
 
     @staticmethod
     def of(algo: Algorithm) -> "Identity":
@@ -35,13 +36,16 @@ class Identity(NamedTuple):
         digester.of_task(type(env))
         registered = [*map(digester.of_task, getattr(env, "registration", ()))]
         digester.of(type(algo))
+        data = _loaded(env, digester) if env.on_host else {}
         own = {"environment": env.name} | {f"env.{k}": v for k, v in _fields(env).items()}
         values = {"algorithm": algo.name} | _fields(algo) | own
         ignored = _NO_EFFECT if env.on_host else set(LENGTHS)
         settings = {k: _text(v, digester) for k, v in values.items() if k not in ignored}
         python = "{}.{}".format(*sys.version_info)
-        definitions = digester.definitions | ({env.name: digest(registered)} if registered else {})
-        return Identity(VERSION, settings, definitions, digester.bytecode, python)
+        definitions = digester.definitions() | (
+            {env.name: digest(registered)} if registered else {}
+        )
+        return Identity(VERSION, settings, definitions, digester.bytecode, python, data)
 
     def name(self, seed: int) -> str:
         """Return a digest to look a run up by. A setting that is added later does not change it."""
@@ -53,11 +57,13 @@ class Identity(NamedTuple):
         """Say in which ways this differs from a stored one."""
         added = added_since(stored.version).items()
         old = {k: json.dumps(v) for k, v in added if k in self.settings} | stored.settings
-        code = _unequal(stored.definitions, self.definitions)
-        if stored.python == self.python:
-            code = _unequal(stored.bytecode, self.bytecode) + code
         changes = [_change(name, old, self.settings) for name in _unequal(old, self.settings)]
-        return changes + [f"the code of {name} has changed" for name in dict.fromkeys(code)]
+        if stored.python == self.python:
+            edited = _unequal(stored.bytecode, self.bytecode)
+            changes += [f"the code of {name} has changed" for name in edited]
+        values = _unequal(stored.definitions, self.definitions)
+        values += [name for name, now in self.data.items() if stored.data.get(name, now) != now]
+        return changes + [f"{name} has changed" for name in values]
 
 
 def in_words(differences: list[str]) -> str:
@@ -74,6 +80,26 @@ def _fields(owner: Any) -> dict[str, Any]:
     if "base" in given:
         given["base"] = _described(getattr(owner, "graph", None) or owner.base)
     return {name: value for name, value in given.items() if value is not None} | owner.values()
+
+
+def _loaded(env: Any, digester: Digester) -> dict[str, str]:
+    """Digest a new simulator's classes, and its tables where a second one's are the same."""
+    with env.single() as first, env.single() as second:
+        layer = first
+        while layer is not None:
+            digester.of_task(type(layer))
+            layer = vars(layer).get("env") if layer is not first.unwrapped else None
+        one, other = (
+            {k: digest(v) for k, v in vars(each.unwrapped).items() if _is_table(v)}
+            for each in (first, second)
+        )
+    kind = type(first.unwrapped).__name__
+    return {f"{kind}.{name}": each for name, each in one.items() if other.get(name) == each}
+
+
+def _is_table(value: Any) -> bool:
+    is_numbers = isinstance(value, list) and all(isinstance(each, int | float) for each in value)
+    return is_numbers or hasattr(type(value), "__array__")
 
 
 def _described(base: Any) -> Any:

@@ -74,7 +74,9 @@ def _setting(name: str, value: Any) -> Any:
     value = _shortest(value) if hasattr(value, "dtype") else value
     if isinstance(value, list | tuple):
         return [_setting(name, each) for each in value]
-    if isinstance(value, dict):
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: _setting(name, each) for key, each in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
         return {NOT_FINITE: str(value)}
