@@ -100,8 +100,8 @@ def test_outliers_flags_and_constants():
         tpgjax.TPG(envs_jax.Classification(X, np.arange(1000) % 2)).machine.scaling
     ).T
     seen = gain * np.float32(X) + bias
-    np.testing.assert_allclose(seen[5:, 0], 2 * X[5:, 0])
-    np.testing.assert_allclose(seen[[0, 7], 1], [-2, 2], atol=0.3)
+    np.testing.assert_allclose([seen[5:, 0].std(), seen[:, 1].std()], 1, atol=0.42)
+    assert abs(seen[5:, :2].mean(0)).max() < 0.3
     assert abs(seen[:, 2:]).max() < 0.1
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from envs_jax import Discrete, Environment, Mixed, Space
+from envs_jax import Classification, Discrete, Environment, Mixed, Space
 from envs_jax.chance import derive, fraction
 from envs_jax.spaces import parts_of
 from tpgjax.rollout.episodes import Starts, step_words, transition
@@ -123,7 +123,16 @@ def _in_jax(env: Environment) -> Ranges:
     *_, (kept, times), early, lowest, highest = lax.while_loop(lasts, advance, start)
     twin = choose(times[:episodes] == times[episodes:], kept[episodes:], jnp.nan)
     extremes = jnp.stack([lowest, highest])
-    return _ranges(_Samples(starts.obs, early[:episodes], kept[:episodes], twin, extremes))
+    ranges = _ranges(_Samples(starts.obs, early[:episodes], kept[:episodes], twin, extremes))
+    return _by_moments(env.X, ranges.whole) if isinstance(env, Classification) else ranges
+
+
+def _by_moments(X: Array, whole: Array) -> Ranges:
+    """A table's columns are often skewed, so take two deviations around the mean."""
+    low, width = whole[:1], whole[1:] - whole[:1]
+    shares = jnp.clip((X - low) / jnp.where(width > 0, width, 1), 0, 1)  # Squares could overflow.
+    mean, deviation = shares.mean(0), shares.std(0)
+    return Ranges(low + width * jnp.stack([mean - 2 * deviation, mean + 2 * deviation]), whole)
 
 
 def _on_host(env: Any) -> Ranges:
