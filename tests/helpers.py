@@ -27,7 +27,8 @@ UNOPTIMISED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # for a new process
 
 
 def is_common(algo):
-    return jax.tree.structure(algo._with(scaling=None)) in map(jax.tree.structure, COMMON)
+    algo = algo._with(scaling=None) if hasattr(algo, "scaling") else algo
+    return jax.tree.structure(algo) in map(jax.tree.structure, COMMON)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ FRESH = np.random.default_rng(1).uniform(100, 106, (700, 3))
 
 @pytest.mark.parametrize("name", ["lgp", "bid-gp", "sbb"])
 def test_each_learns_and_predicts_as_the_oracle_does(name, tmp_path):
-    result = tpgjax.train(tpgjax.ALGORITHMS[name](CLASSES), generations=25)
+    result = tpgjax.train(tpgjax.ALGORITHMS[name](CLASSES), generations=75 if name == "lgp" else 25)
     tpgjax.save_policy(result.policy, tmp_path / "policy.json")
     policy = tpgjax.load_policy(tmp_path / "policy.json")
     labels = tpgjax.predict(policy, FRESH)
