@@ -27,7 +27,7 @@ STARTUP = ROOT / "tests" / "startup"
 runpy.run_path(str(STARTUP / "sitecustomize.py"))
 
 # Workers take whole files in turn, and finish together if the short ones come last.
-LONGEST = ["contract", "tpg", "schedules", "lock_step", "resume"]
+LONGEST = ["contract", "tpg", "lock_step", "resume"]
 
 
 @pytest.hookimpl(trylast=True)

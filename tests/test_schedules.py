@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 import envs_jax
 import tpgjax
@@ -54,6 +55,7 @@ def sockets_until_done(*processes):
     return {address.removeprefix("::ffff:") for address in seen}
 
 
+@pytest.mark.slow
 @cpu_only
 def test_one_device_or_two_or_two_processes_alone_or_among_runs(tpgjax_command):
     tpgjax_command("train cartpole --generations 6 --seed 1 --out alone")
@@ -75,6 +77,7 @@ def test_one_device_or_two_or_two_processes_alone_or_among_runs(tpgjax_command):
         assert [line for line in lines if line.startswith("1,")] == rows
 
 
+@pytest.mark.slow
 def test_in_lock_step_or_without_kernels_on_three_devices(python):
     """`Guess` has chance in each step, and no dynamics to amplify rounding."""
 
@@ -87,6 +90,7 @@ def test_in_lock_step_or_without_kernels_on_three_devices(python):
     assert run("lock-step", "tpgjax.graphs.ticks.TICKS = 2") == expected
 
 
+@pytest.mark.slow
 @cpu_only
 def test_sarsa_agents_are_dealt_out_to_devices(python):
     code = """

@@ -70,6 +70,7 @@ def test_the_lock_step_schedule_lowers_for_cuda(algo, monkeypatch):
         assert "small_call" not in exported(jax.eval_shape(algo.init, KEY)).mlir_module()
 
 
+@pytest.mark.slow
 @cpu_only
 def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result):
     own = step_of(type(algo))
@@ -89,6 +90,7 @@ def test_scan_and_vmap_over_seeds_and_settings_give_what_train_does(algo, result
     assert len(set(runs[1].env_steps[:, -1].tolist())) == 3
 
 
+@pytest.mark.slow
 @cpu_only
 @pytest.mark.usefixtures("result")
 def test_no_kernel_is_lost(algo):
