@@ -97,7 +97,7 @@ def test_work_in_another_thread_is_left_behind(monkeypatch):
         threads.append(threading.current_thread())
         signal.raise_signal(signal.SIGINT)
         signal.raise_signal(signal.SIGTERM)
-        release.wait()
+        release.wait(30)
 
     with pytest.raises(Stopped) as stop, held_signals():
         interruptibly(work)

@@ -62,12 +62,19 @@ def interruptibly(work: Callable[[], T]) -> T:
     """
     if not _gets_signals():
         return work()
-    pool = concurrent.futures.ThreadPoolExecutor(1, _WORKER)
-    future = pool.submit(work)
-    pool.shutdown(wait=False)
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # Not a pool: one that is interrupted while it starts leaves its thread waiting for ever.
+    (thread := threading.Thread(target=run, name=_WORKER)).start()
     while not future.done():  # A signal that another thread receives does not end a wait.
         concurrent.futures.wait([future], 0.1)
-    pool.shutdown()
+    thread.join()
     return future.result()
 
 
