@@ -4,18 +4,18 @@ import importlib.util
 from typing import Any
 
 from envs_jax import shapes
-from envs_jax.acrobot import Acrobot, AcrobotState
-from envs_jax.cartpole import CartPole, CartPoleState, ContinuousCartPole
+from envs_jax.adapters.classification import Classification
 from envs_jax.checks import check
-from envs_jax.classification import Classification
+from envs_jax.classic.acrobot import Acrobot, AcrobotState
+from envs_jax.classic.cartpole import CartPole, CartPoleState, ContinuousCartPole
+from envs_jax.classic.mountain_car import ContinuousMountainCar, MountainCar, MountainCarState
+from envs_jax.classic.pendulum import Pendulum, PendulumState
 from envs_jax.components import Components
 from envs_jax.environment import Environment, Step
+from envs_jax.games.keepaway import Keepaway
+from envs_jax.games.knight_joust import KnightJoust
+from envs_jax.games.mini_soccer import MiniSoccer
 from envs_jax.imports import imported
-from envs_jax.keepaway import Keepaway
-from envs_jax.knight_joust import KnightJoust
-from envs_jax.mini_soccer import MiniSoccer
-from envs_jax.mountain_car import ContinuousMountainCar, MountainCar, MountainCarState
-from envs_jax.pendulum import Pendulum, PendulumState
 from envs_jax.plane import Point
 from envs_jax.settings import InputError, look_up, setting
 from envs_jax.spaces import Box, Discrete, Mixed, Space
@@ -51,7 +51,7 @@ def make(name: str, /, **settings: Any) -> Environment:
     if library in LIBRARIES:
         if importlib.util.find_spec(library) is None:
             raise InputError(f"{name:.100} needs an extra: pip install 'tpgjax[{library}]'")
-        return importlib.import_module(f"envs_jax.from_{library}").make(id, **settings)
+        return importlib.import_module(f"envs_jax.adapters.from_{library}").make(id, **settings)
     own = imported(name)
     if isinstance(own, Environment):
         return own.replace(**settings) if settings else own

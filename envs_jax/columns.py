@@ -10,7 +10,7 @@ from envs_jax.cells import reals_of
 from envs_jax.settings import InputError, unknown
 
 _TABLE = "X must be a dense table of numbers"
-_MOST_ROUNDING = 0.05  # of a column's standard deviation
+_MAX_ROUNDING = 0.05  # of a column's standard deviation
 _TINY, _EPSILON = np.finfo(np.float32).tiny, np.finfo(np.float64).eps
 
 
@@ -142,7 +142,7 @@ def _refuse_flattened(given: np.ndarray, rounded: np.ndarray, name: str) -> None
     noise = 16 * _EPSILON * np.abs(exact).max() * (given.dtype.kind == "f")
     if (span := np.ptp(exact)) > noise:
         spread, error = (np.std((each - each[0]) / span) for each in (exact, errors))
-        if error > _MOST_ROUNDING * spread:
+        if error > _MAX_ROUNDING * spread:
             raise InputError(
                 f"{name} runs from {given.min()} to {given.max()}, and loses its variation in "
                 "float32; subtract an offset from it, or change its unit"

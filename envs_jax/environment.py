@@ -15,13 +15,13 @@ from envs_jax.settings import Configurable, InputError, setting
 from envs_jax.shapes import Shape
 from envs_jax.spaces import Box, Discrete, Space
 
-MOST_INPUTS = 2**16
-LONGEST_EPISODE = 10**7
+MAX_INPUTS = 2**16
+MAX_EPISODE_STEPS = 10**7
 
 
 def time_limit(steps: int) -> Any:
     """Declare `max_steps` as a setting."""
-    return setting(steps, "The time limit, in steps.", 1, LONGEST_EPISODE, static=True)
+    return setting(steps, "The time limit, in steps.", 1, MAX_EPISODE_STEPS, static=True)
 
 
 class Step(NamedTuple):

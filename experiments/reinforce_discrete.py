@@ -8,7 +8,7 @@ import tpgjax
 
 study = Study.from_command_line(__doc__)
 algo = tpgjax.TPGReinforce.preset("paper", envs_jax.make("cartpole"))
-bases = [study.train(algo.groundwork(), seed) for seed in study.seeds()]
+bases = [study.train(algo.earlier_stage(), seed) for seed in study.seeds()]
 figures.overview(study.out / "tpg.png", bases, study.test("TPG alone", bases))
 
 heads = [study.train(algo.replace(base=base.policy), seed) for seed, base in enumerate(bases)]

@@ -11,7 +11,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tpgjax.cli.main import run
-from tpgjax.runs.batch import Batch
+from tpgjax.training.batch import Batch
 
 # Compilation takes most of the time, and a third less with these. XLA reads them on first use.
 HASTE = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
@@ -67,6 +67,7 @@ def private_cache(tmp_path_factory):
     """The processes of one test run share compiled code with each other, but not with the user."""
     folder = tmp_path_factory.getbasetemp()
     folder = str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "cache")
+    folder = os.environ.get("TPGJAX_TEST_CACHE", folder)  # to keep it from run to run
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.3"
     # On a machine with a GPU, this process uses it. Those that it starts use one CPU device.

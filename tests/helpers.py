@@ -12,7 +12,7 @@ import pytest
 import envs_jax
 import tpgjax
 
-STORED = Path(__file__).parent / "runs" / "stored"
+STORED = Path(__file__).parent / "files" / "stored"
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about the CPU's code")
 
 # Many tests train these, some at full length, so `train` optimises them. Rates, physics, seeds and

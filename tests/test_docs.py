@@ -11,8 +11,8 @@ import pytest
 import envs_jax
 import tpgjax
 from tpgjax.cli.main import run
+from tpgjax.files.config import Config, read_config
 from tpgjax.report.settings import settings_table, task_defaults_table
-from tpgjax.runs.config import Config, read_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -14,27 +14,35 @@ from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
 from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG, Candidates, Lineup, Results, TPGState
-from tpgjax.cores import use_devices
+from tpgjax.backend.devices import use_all_cores
+from tpgjax.backend.loops import use_schedule
+from tpgjax.backend.sharding import use_devices
+from tpgjax.evaluation.row_by_row import play
+from tpgjax.evaluation.scoring import evaluate
+from tpgjax.evaluation.tracing import Trace, trace
+from tpgjax.evaluation.usage import prune, wins
+from tpgjax.export.listing import listing
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import encode
 from tpgjax.features.featurizers import FEATURIZERS, mutate_features
 from tpgjax.features.groups import FeatureSet, Group
 from tpgjax.features.measures import MEASURES, Measure
 from tpgjax.features.notation import notation, parse_features
-from tpgjax.features.online import OnlineSarsa
-from tpgjax.features.policy import FeaturePolicy
-from tpgjax.features.sarsa import SarsaRules
+from tpgjax.files.policy_file import load_policy, save_policy
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.mutation import TeamRules, mutate_team
-from tpgjax.graphs.selection import lexicase, tournament, truncation
 from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.agent import Agent
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.batches import act, predict
 from tpgjax.heads.network import Linear, NetworkHead
-from tpgjax.heads.policy import Policy
-from tpgjax.loops import use_schedule
+from tpgjax.learning.online import OnlineSarsa
+from tpgjax.learning.rollout import Starts
+from tpgjax.learning.sarsa import SarsaRules
+from tpgjax.learning.sarsa_episodes import learn
+from tpgjax.policies.agent import Agent
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import Policy
+from tpgjax.policies.prediction import act, predict
 from tpgjax.programs.instructions import CANONICAL, CONSTANTS, READ, STABLE, WRITE, Instruction
 from tpgjax.programs.introns import remove_introns
 from tpgjax.programs.lowering import lower
@@ -42,44 +50,36 @@ from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
 from tpgjax.programs.program import Line, Machine, Program
 from tpgjax.programs.tape import Tape
-from tpgjax.report.listing import listing
-from tpgjax.rollout.episodes import Starts
-from tpgjax.rollout.evaluate import Trace, trace
-from tpgjax.rollout.learning import learn
-from tpgjax.rollout.schedule import play
-from tpgjax.runs.devices import use_all_cores
-from tpgjax.runs.hosts import join_hosts
-from tpgjax.runs.policy_file import load_policy, save_policy
-from tpgjax.runs.scoring import evaluate
-from tpgjax.runs.train import train, train_many
-from tpgjax.runs.trainer import Result
-from tpgjax.runs.usage import prune, wins
+from tpgjax.selection.schemes import lexicase, tournament, truncation
+from tpgjax.training.hosts import join_hosts
+from tpgjax.training.train import train, train_many
+from tpgjax.training.trainer import Result
 
 if TYPE_CHECKING:
+    from tpgjax.export.c_export import export_c
+    from tpgjax.export.dot import to_dot
     from tpgjax.report.animation import animation
-    from tpgjax.report.c_export import export_c
-    from tpgjax.report.dot import to_dot
     from tpgjax.report.graph_plot import plot_graph
     from tpgjax.report.score_plots import plot_curves, plot_scores, plot_sweep
     from tpgjax.report.weight_plot import plot_weights
 
 # Imported on first use, so that training never waits for matplotlib and the like.
 _REPORTS = {
-    "animation": "animation",
-    "export_c": "c_export",
-    "plot_curves": "score_plots",
-    "plot_graph": "graph_plot",
-    "plot_scores": "score_plots",
-    "plot_sweep": "score_plots",
-    "plot_weights": "weight_plot",
-    "to_dot": "dot",
+    "animation": "report.animation",
+    "export_c": "export.c_export",
+    "plot_curves": "report.score_plots",
+    "plot_graph": "report.graph_plot",
+    "plot_scores": "report.score_plots",
+    "plot_sweep": "report.score_plots",
+    "plot_weights": "report.weight_plot",
+    "to_dot": "export.dot",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _REPORTS:
         raise AttributeError(f"module 'tpgjax' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tpgjax.report.{_REPORTS[name]}"), name)
+    return getattr(importlib.import_module(f"tpgjax.{_REPORTS[name]}"), name)
 
 
 def __dir__() -> list[str]:

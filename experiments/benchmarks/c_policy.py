@@ -10,7 +10,7 @@ import numpy as np
 
 import envs_jax
 import tpgjax
-from tpgjax.rollout.episodes import step_words
+from tpgjax.learning.rollout import step_bits
 
 CC = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2"]
 CLOSE = 1e-4  # Real actions count as equal within this share of their range.
@@ -76,7 +76,7 @@ def visits(policy: Any, key: jax.Array, episodes: int) -> tuple[Any, ...]:
     """Play in the library. Returns its inputs, its random words, its actions and the live steps."""
     env = policy.env
     trace, keys = tpgjax.trace(policy, env, key, episodes), _keys(env, key, episodes)
-    words = jax.jit(jax.vmap(step_words, (None, 0), 1))(keys, np.arange(env.max_steps))
+    words = jax.jit(jax.vmap(step_bits, (None, 0), 1))(keys, np.arange(env.max_steps))
     return jax.device_get((trace.obs, words, trace.action, trace.alive))
 
 

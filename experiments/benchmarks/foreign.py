@@ -11,7 +11,7 @@ from harness import pin, read_options, train
 
 import envs_jax
 import tpgjax
-from tpgjax.kernel import as_kernel
+from tpgjax.backend.kernel import as_kernel
 
 options = read_options(__doc__, "gymnasium", "inputs", "breakout")
 if options.case == "inputs":

@@ -11,7 +11,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tests.helpers import CLASSES, STORED, assert_same, cpu_only, is_common, optimised
-from tpgjax.runs.batch import Batch, _step
+from tpgjax.training.batch import Batch, _step
 
 KEY = jax.random.key(0)
 KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
@@ -64,7 +64,7 @@ def test_shapes_are_fixed_and_one_trace_serves(algo, result):
 
 def test_the_lock_step_schedule_lowers_for_cuda(algo, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(tpgjax.graphs.ticks, "TICKS", 2)
+    monkeypatch.setattr(tpgjax.graphs.lock_step_walk, "TICKS", 2)
     with tpgjax.use_schedule("lock-step"):
         exported = jax.export.export(jax.jit(algo.step), platforms=["cuda"])
         assert "small_call" not in exported(jax.eval_shape(algo.init, KEY)).mlir_module()

@@ -9,7 +9,7 @@ import tpgjax
 from envs_jax import Box, Discrete, Mixed
 from tests.helpers import Guess, assert_rate, guess_policy
 from tpgjax import InputError, TPGReinforce
-from tpgjax.rollout.reinforce import (
+from tpgjax.learning.reinforce import (
     Critic,
     Experience,
     actor_critic_gradient,

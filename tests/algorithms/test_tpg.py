@@ -9,7 +9,7 @@ import tpgjax
 from tests import oracle
 from tests.helpers import Guess, assert_rate, assert_same, assert_uniform
 from tpgjax import ATOMIC, TPG, InputError
-from tpgjax.tables import resize
+from tpgjax.backend.tables import resize
 
 KEY = jax.random.key(0)
 init, ask, play, tell, step, champion = (
@@ -169,11 +169,11 @@ def test_roots_that_are_alike_play_once_and_get_their_true_scores(algo):
 
 @pytest.mark.parametrize(("learners", "teams"), [(120, 300), (1000, 52)])
 def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learners, teams):
-    roomy = init(algo, KEY)
-    tight = roomy._replace(
-        graph=roomy.graph.resized(learners, teams),
-        scores=resize(roomy.scores, teams),
-        due=resize(roomy.due, teams),
+    next_power_of_two = init(algo, KEY)
+    tight = next_power_of_two._replace(
+        graph=next_power_of_two.graph.resized(learners, teams),
+        scores=resize(next_power_of_two.scores, teams),
+        due=resize(next_power_of_two.due, teams),
     )
     growths = 0
     while tight.generation < 10:
@@ -182,10 +182,10 @@ def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learne
             assert_same(tight, before._replace(overflow=tight.overflow), step(algo, tight)[0])
             tight, growths = algo.grow(tight), growths + 1
         else:
-            roomy, expected = step(algo, roomy)
+            next_power_of_two, expected = step(algo, next_power_of_two)
             assert_same(info, expected)
     assert growths > 0
-    assert_same(tight.graph.resized(1000, 300), roomy.graph)
+    assert_same(tight.graph.resized(1000, 300), next_power_of_two.graph)
 
 
 def test_train_grows_a_tape_that_is_too_short():

@@ -10,7 +10,7 @@ import pytest
 import tomli_w
 
 from tests.helpers import STORED, policy_content
-from tpgjax.runs.files import csv_text
+from tpgjax.files.access import csv_text
 
 NAME = "<script>$x^$"
 

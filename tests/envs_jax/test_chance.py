@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from envs_jax.chance import uniforms
+from envs_jax.random import uniforms
 
 COUNT = 2**17
 rising, zeros = np.arange(COUNT, dtype=np.uint32), np.zeros(COUNT, np.uint32)

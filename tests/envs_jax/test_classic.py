@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import envs_jax
-from tpgjax.kernel import fits_kernel
+from tpgjax.backend.kernel import fits_kernel
 
 KEY = jax.random.key(0)
 IDS = {

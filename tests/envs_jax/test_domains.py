@@ -10,10 +10,10 @@ import pytest
 import envs_jax
 import tpgjax
 from envs_jax import Point
-from envs_jax.chance import uniforms
-from envs_jax.keepaway import KeepawayState
-from envs_jax.knight_joust import JoustState
-from envs_jax.mini_soccer import SoccerState
+from envs_jax.games.keepaway import KeepawayState
+from envs_jax.games.knight_joust import JoustState
+from envs_jax.games.mini_soccer import SoccerState
+from envs_jax.random import uniforms
 from tests.helpers import assert_rate, assert_uniform
 
 COUNT = 4000

@@ -78,7 +78,7 @@ def test_a_dropped_group_takes_its_weights_and_leaves_their_mean_to_the_new_one(
     rest, first, size = evolution.drop_group(parent, 0.2)
     assert (notation(rest), first, size) == (["Scalar(spin)[0.5]"], 0, 10)
     one, zero = np.ones(1, np.int32), np.zeros(1, np.float32)
-    heritage = evolution.Heritage(one, zero + 1, zero, first * one, size * one)
+    heritage = evolution.Inheritance(one, zero + 1, zero, first * one, size * one)
     child = jax.jit(evolution.inherit)(Agents(old, weights), sets([B, A]), heritage)
     np.testing.assert_array_equal(child.weights[:10], weights[20:])
     np.testing.assert_allclose(child.weights[10:20], weights[10:20].mean(), atol=0.5)

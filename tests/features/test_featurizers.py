@@ -5,11 +5,11 @@ import pytest
 import envs_jax
 import tpgjax
 from tests.helpers import assert_rate, assert_uniform
-from tpgjax.features.featurizers import read_odds
+from tpgjax.features.featurizers import read_featurizers
 from tpgjax.features.notation import assemble, leaves, parse
 
 SOCCER = envs_jax.make("mini-soccer")
-ODDS = read_odds("paper", SOCCER.components)
+ODDS = read_featurizers("paper", SOCCER.components)
 RATES = {"Angle": 16, "Dist": 12, "Dist-X": 9, "Dist-Y": 9, "Point-XY": 7, "Point-X": 5}
 RATES |= {"Point-Y": 5, "Flag": 10, "Retile": 12, "Interaction": 15}
 KEYS = jax.random.split(jax.random.key(0), 4000)
@@ -43,7 +43,7 @@ def texts_of(groups):
 
 def test_the_papers_odds():
     def odds(name):
-        given = dict(read_odds("paper", envs_jax.make(name).components))
+        given = dict(read_featurizers("paper", envs_jax.make(name).components))
         return [given.get(tpgjax.FEATURIZERS[each], 0) for each in [*RATES, "Scalar"]]
 
     assert odds("mini-soccer") == [*RATES.values(), 0]

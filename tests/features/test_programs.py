@@ -10,8 +10,8 @@ import pytest
 import envs_jax
 import tpgjax
 from tests import oracle
+from tests.export.test_c_export import assert_alike, inputs
 from tests.helpers import STORED, Guess, assert_same, guess_policy
-from tests.report.test_c_export import assert_alike, inputs
 from tpgjax.features.programs import Programs
 
 KEY = jax.random.key(0)

@@ -81,25 +81,25 @@ def oracle_steps(machine, graph, root, obs, coins):
 
 
 @jax.jit
-def run_actor(actor, root, spent, obs, words):
+def run_actor(actor, root, reuse, obs, words):
     def step(carry, inputs):
         action, carry = actor.act(root, carry, *inputs, jnp.ones(LANES, bool))
         return carry, (action, carry.scratch.memory)
 
-    return jax.lax.scan(step, actor.start(LANES, spent), (words, obs))
+    return jax.lax.scan(step, actor.start(LANES, reuse), (words, obs))
 
 
 def test_action_programs_memory_and_lasting_registers(world):
     machine, graph, obs, words = world
     actor = tpgjax.ActionProgramHead().actor(machine, graph, Dashboard.action_space)
-    graph, coins, spent, depths = (
+    graph, coins, reuse, depths = (
         jax.device_get(graph),
         coins_of(machine, words),
         actor.start(LANES),
         [],
     )
     for root in range(graph.team_count - 20, graph.team_count):
-        spent, seen = run_actor(actor, root, spent, obs, words)
+        reuse, seen = run_actor(actor, root, reuse, obs, words)
         (dial, switch, gear), memory = jax.device_get(seen)
         for t, lane, player, winner, bids in oracle_steps(machine, graph, root, obs, coins):
             lines = oracle.lines_of(graph.learners.action_program, winner)

@@ -8,7 +8,7 @@ from jax.extend.core import jaxprs_in_params
 
 import tpgjax
 from tests.helpers import Guess, guess_policy
-from tpgjax.rollout.reinforce import Critic, Experience, actor_critic_gradient, explore
+from tpgjax.learning.reinforce import Critic, Experience, actor_critic_gradient, explore
 
 KEY = jax.random.key(0)
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from envs_jax.chance import derive
+from envs_jax.random import derive
 from tests.helpers import assert_rate
 from tpgjax import MEMORIES
 from tpgjax.programs.memory import Memory

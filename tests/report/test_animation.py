@@ -15,9 +15,9 @@ import envs_jax
 import tpgjax
 from envs_jax.shapes import OURS, THEIRS, Disc, Line, Polygon, rectangle
 from tests.helpers import Guess, guess_policy, load_content, policy_content
+from tpgjax.evaluation.scoring import key_of_test
 from tpgjax.report import painting
-from tpgjax.report.animation import MOST_FRAMES, animation
-from tpgjax.runs.scoring import key_of_test
+from tpgjax.report.animation import MAX_FRAMES, animation
 
 KEY = jax.random.key(0)
 
@@ -70,7 +70,7 @@ def test_eval_writes_the_first_test_episode(tpgjax_command, tmp_path, captions):
     printed = tpgjax_command("eval policy.json --episodes 1 --seed 3 --gif new/one.gif").out
     pictures = frames((tmp_path / "new/one.gif").read_bytes())
     (total,) = tpgjax.evaluate(policy, policy.env, key_of_test(3), 1)
-    assert total > MOST_FRAMES >= len(pictures) == len(captions) > MOST_FRAMES / 2
+    assert total > MAX_FRAMES >= len(pictures) == len(captions) > MAX_FRAMES / 2
     assert captions[-1].split() == ["step", f"{total:g}", "return", f"{total:g}"]
     assert f"max {total:g}" in printed
     assert sum(picture.info["duration"] for picture in pictures) < 12_000

@@ -9,7 +9,7 @@ import pytest
 
 import tpgjax
 from tests.helpers import STORED, load_content, policy_content
-from tpgjax.report.edges import Edge
+from tpgjax.export.edges import Edge
 from tpgjax.report.figures import svg
 from tpgjax.report.graph_plot import _layout
 from tpgjax.report.weight_plot import panels

@@ -7,7 +7,7 @@ from envs_jax.settings import check_number
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.actor import Head
-from tpgjax.programs.program import MOST_REGISTERS
+from tpgjax.programs.program import MAX_REGISTERS
 
 
 class TPGActionPrograms(TPG):
@@ -17,11 +17,11 @@ class TPGActionPrograms(TPG):
 
     def _defaults(self) -> dict[str, Any]:
         usual, wanted = self.settings()["registers"].default, self._outputs + 2
-        return super()._defaults() | {"registers": min(max(usual, wanted), MOST_REGISTERS)}
+        return super()._defaults() | {"registers": min(max(usual, wanted), MAX_REGISTERS)}
 
     def _check_actions(self, space: Space) -> None:
         name = "registers, with one for each output,"
-        check_number(name, self.registers, int, self._outputs, MOST_REGISTERS)
+        check_number(name, self.registers, int, self._outputs, MAX_REGISTERS)
 
     @property
     def head(self) -> Head:

@@ -11,11 +11,11 @@ from jax.typing import ArrayLike
 
 from envs_jax import Classification, Discrete, Environment, InputError, setting
 from envs_jax.settings import Configurable, check_number, look_up
+from tpgjax.evaluation.ranges import Ranges, input_ranges, is_traced
 from tpgjax.graphs.graph import Graph
-from tpgjax.heads.policy import AnyPolicy
-from tpgjax.rollout.ranges import Ranges, input_ranges, is_traced
+from tpgjax.policies.policy import AnyPolicy
 
-MOST_SCORES = 10**8
+MAX_SCORES = 10**8
 _FEW_INPUTS = 32
 RANGES = dict.fromkeys(["measured", "declared"])
 
@@ -144,7 +144,7 @@ class Algorithm(Configurable, abc.ABC):
         """How many times `train` calls `step`."""
         return self.generations
 
-    def groundwork(self) -> "Algorithm | None":
+    def earlier_stage(self) -> "Algorithm | None":
         """Return an algorithm whose champion this one still needs as its `base`, if any."""
         return None
 

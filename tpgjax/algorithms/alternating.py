@@ -12,14 +12,14 @@ from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.tpg import TPGState
-from tpgjax.cores import on_all_cores
+from tpgjax.backend.kernel import as_kernel
+from tpgjax.backend.loops import batch_max, count_up
+from tpgjax.backend.sharding import on_all_cores
+from tpgjax.backend.tables import tree_where
 from tpgjax.heads.network import NetworkActor
-from tpgjax.heads.policy import Policy
-from tpgjax.kernel import as_kernel
-from tpgjax.loops import count_up, most
-from tpgjax.rollout.episodes import Starts, play_lanes
-from tpgjax.rollout.reinforce import MOST_EXPERIENCE, Experience, explore, policy_gradient
-from tpgjax.tables import choose
+from tpgjax.learning.reinforce import MAX_EXPERIENCE, Experience, explore, policy_gradient
+from tpgjax.learning.rollout import Starts, play_lanes
+from tpgjax.policies.policy import Policy
 
 
 class AlternatingState(NamedTuple):
@@ -52,7 +52,7 @@ class TPGAlternating(TPGMemory):
         if self.env.on_host:
             raise InputError(f"{self.name} needs an environment in JAX, unlike {self.env.name}")
         size = self.env.max_steps * self.batch * self._unscaled.cells
-        check_number("max_steps × batch × cells of memory", size, int, 1, MOST_EXPERIENCE)
+        check_number("max_steps × batch × cells of memory", size, int, 1, MAX_EXPERIENCE)
 
     def evolution(self, params: Any = None) -> TPGMemory:
         """Return the algorithm that evolves the population, under a head with these parameters."""
@@ -71,8 +71,8 @@ class TPGAlternating(TPGMemory):
         state = AlternatingState(population, state.params)
         idle = state, jnp.float32(0)
         # Under `vmap` a mapped condition would train in every generation.
-        trained = lax.cond(most(is_due), lambda: self._train_head(idle[0]), lambda: idle)
-        state, steps = choose(is_due, trained, idle)
+        trained = lax.cond(batch_max(is_due), lambda: self._train_head(idle[0]), lambda: idle)
+        state, steps = tree_where(is_due, trained, idle)
         return state, info._replace(env_steps=info.env_steps + steps)
 
     def ask(self, state: Any) -> NoReturn:
@@ -115,5 +115,5 @@ class TPGAlternating(TPGMemory):
         stale = population._replace(
             **jax.tree.map(jnp.zeros_like, {"due": population.due, "plays": population.plays})
         )
-        state = choose(after > before, AlternatingState(stale, trained), state)
+        state = tree_where(after > before, AlternatingState(stale, trained), state)
         return state, steps + more.sum()

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 from envs_jax import Components, InputError, setting
 from tpgjax.algorithms.sarsa import SarsaAlgorithm
 from tpgjax.features import evolution
-from tpgjax.features.featurizers import Odds, read_odds
+from tpgjax.features.featurizers import FeaturizerWeights, read_featurizers
 from tpgjax.features.measures import SCALAR, Measure
 from tpgjax.features.programs import with_programs
 from tpgjax.features.vocabulary import Vocabulary
-from tpgjax.graphs.selection import SELECTIONS, Selection
+from tpgjax.selection.schemes import SELECTIONS, Selection
 
 
 class Discovery(SarsaAlgorithm):
@@ -69,8 +69,10 @@ class Discovery(SarsaAlgorithm):
         return tuple(f"program{i}" for i in range(self.programs))
 
     @property
-    def odds(self) -> Odds:
-        return read_odds(self.featurizers, with_programs(self.env.components, self.program_names))
+    def odds(self) -> FeaturizerWeights:
+        return read_featurizers(
+            self.featurizers, with_programs(self.env.components, self.program_names)
+        )
 
     @property
     def vocabulary(self) -> Vocabulary:

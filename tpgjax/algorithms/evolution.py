@@ -7,14 +7,14 @@ from jax import Array
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, derived, resolve
-from tpgjax.algorithms.algorithm import MOST_SCORES, Algorithm
-from tpgjax.graphs.graph import LARGEST_TEAM
-from tpgjax.graphs.selection import SELECTIONS, Selection
+from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm
+from tpgjax.evaluation.ranges import Ranges
+from tpgjax.graphs.graph import MAX_TEAM_SIZE
 from tpgjax.programs.instructions import CONSTANTS, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.memory import MEMORIES
-from tpgjax.programs.program import LONGEST_PROGRAM, MOST_REGISTERS, Machine
+from tpgjax.programs.program import MAX_PROGRAM_LENGTH, MAX_REGISTERS, Machine
 from tpgjax.programs.scaling import measured_scaling, unit_scaling
-from tpgjax.rollout.ranges import Ranges
+from tpgjax.selection.schemes import SELECTIONS, Selection
 
 
 class Evolution(Algorithm):
@@ -77,9 +77,9 @@ class Evolution(Algorithm):
     )
     constants: bool = setting(True, "Add two instructions with evolved constants.")
     scale_inputs: bool = setting(True, "Programs see each input centred and scaled.")
-    registers: int = setting(4, "Registers of a program.", 1, MOST_REGISTERS, static=True)
-    min_length: int = setting(2, "Fewest lines in a program.", 1, LONGEST_PROGRAM, static=True)
-    max_length: int = setting(32, "Most lines in a program.", 1, LONGEST_PROGRAM, static=True)
+    registers: int = setting(4, "Registers of a program.", 1, MAX_REGISTERS, static=True)
+    min_length: int = setting(2, "Fewest lines in a program.", 1, MAX_PROGRAM_LENGTH, static=True)
+    max_length: int = setting(32, "Most lines in a program.", 1, MAX_PROGRAM_LENGTH, static=True)
     lasting_registers: bool = setting(False, "Registers keep their values for an episode.")
     memory: str | tuple[float, ...] = setting(
         "none", "Indexed memory, of 5 or 100 rows.", choices=MEMORIES
@@ -92,7 +92,7 @@ class Evolution(Algorithm):
     )
     nudge_constant: float = setting(0.2, "Chance that each of its constants moves.", 0, 1)
 
-    max_team_size: int = setting(8, "Most learners in a team.", 2, LARGEST_TEAM, static=True)
+    max_team_size: int = setting(8, "Most learners in a team.", 2, MAX_TEAM_SIZE, static=True)
     add_learner: float = setting(0.7, "A child gains learners with chances p, p², p³...", 0, 1)
     remove_learner: float = setting(0.7, "A child loses learners with chances p, p², p³...", 0, 1)
     mutate_learner: float = setting(0.3, "Chance that each learner of a child mutates.", 0, 1)
@@ -104,8 +104,8 @@ class Evolution(Algorithm):
         check_number(
             "min_length, which cannot exceed max_length,", self.min_length, int, 1, self.max_length
         )
-        self._check_size("roots", "episodes", most=MOST_SCORES)
-        self._check_size("finalists", "validation_episodes", most=MOST_SCORES)
+        self._check_size("roots", "episodes", most=MAX_SCORES)
+        self._check_size("finalists", "validation_episodes", most=MAX_SCORES)
         self._check_size("roots", "max_team_size", "max_length", most=2**26)
         if self.lasting_registers:
             self._check_size("roots", "max_team_size", "registers", most=2**22)

@@ -8,25 +8,25 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from envs_jax.chance import uniforms
+from envs_jax.random import uniforms
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import spread_of
 from tpgjax.algorithms.discovery import Discovery
-from tpgjax.cores import on_all_cores
+from tpgjax.backend.loops import map_rows
+from tpgjax.backend.sharding import on_all_cores
+from tpgjax.backend.tables import copies, index_mask, resize, take, tree_where
+from tpgjax.evaluation.tracing import returns_of
 from tpgjax.features import evolution
 from tpgjax.features.agents import Agents
 from tpgjax.features.credit import Credit, components_in
-from tpgjax.features.featurizers import Leanings, mutate_features
-from tpgjax.features.groups import MOST_GROUPS, FeatureSet
-from tpgjax.features.measures import MOST_WEIGHTS
-from tpgjax.features.policy import FeaturePolicy
+from tpgjax.features.featurizers import SamplingWeights, mutate_features
+from tpgjax.features.groups import MAX_GROUPS, FeatureSet
+from tpgjax.features.measures import MAX_WEIGHTS
 from tpgjax.features.programs import Programs
-from tpgjax.graphs.selection import SELECTIONS
-from tpgjax.loops import map_rows
-from tpgjax.rollout.evaluate import returns_of
-from tpgjax.rollout.learning import Lessons, learn
-from tpgjax.rollout.returns import floored, merit
-from tpgjax.tables import choose, copies, marks, resize, take
+from tpgjax.learning.returns import floored, merit
+from tpgjax.learning.sarsa_episodes import SarsaResult, learn
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.selection.schemes import SELECTIONS
 
 _GROUPS, _TILES = 16, 2560  # the first room of an agent; its tiles are pooled
 _LARGEST_SHARE = 16  # of the pool, in agents, that a champion has room for
@@ -48,7 +48,7 @@ class DiscoveryState(NamedTuple):
     overflow: Array
 
 
-class Brood(NamedTuple):
+class Offspring(NamedTuple):
     """The survivors and their children."""
 
     agents: Agents
@@ -62,7 +62,7 @@ class Brood(NamedTuple):
 class Trained(NamedTuple):
     """A brood after learning."""
 
-    brood: Brood
+    brood: Offspring
     scores: Array  # float32[agents, episodes]
     env_steps: ArrayLike = 0.0
 
@@ -119,7 +119,7 @@ class FeatureDiscovery(Discovery):
         self = lax.optimization_barrier(self)
         return self.tell(state, self.play(self.ask(state)))
 
-    def ask(self, state: DiscoveryState) -> Brood:
+    def ask(self, state: DiscoveryState) -> Offspring:
         """Keep the survivors, and fill the population with children that have one more group."""
         keys, kept, old = _Keys.of(state), state.survivor_count, state.agents
         draws = jax.random.uniform(keys.parents, (self.agents,), jnp.float32)
@@ -129,14 +129,18 @@ class FeatureDiscovery(Discovery):
         programs, leanings = self._prepare(state, keys.programs)
 
         def breed(i: Array) -> tuple[Any, ...]:
-            key, most = jax.random.fold_in(keys.mutation, i), MOST_WEIGHTS // self.actions
+            key, most = jax.random.fold_in(keys.mutation, i), MAX_WEIGHTS // self.actions
             parent, whole = take(old.features, take(parents, i)), jnp.int32(0)
             coin, draw = uniforms(key, 2)
             drops = (coin < self.drop_group) & (parent.count > 1)
-            rest, *gap = choose(drops, evolution.drop_group(parent, draw), (parent, whole, whole))
+            rest, *gap = tree_where(
+                drops, evolution.drop_group(parent, draw), (parent, whole, whole)
+            )
             child, featurizer = mutate_features(key, rest, self.odds, most, leanings)
             is_child = (jnp.int32(i) >= kept) & (child.count > rest.count)
-            return choose(is_child, (child, featurizer, *gap), (parent, whole - 1, whole, whole))
+            return tree_where(
+                is_child, (child, featurizer, *gap), (parent, whole - 1, whole, whole)
+            )
 
         after, featurizers, *gaps = map_rows(breed, self.agents, self.agents)
         before = old.features.count[parents]
@@ -145,21 +149,21 @@ class FeatureDiscovery(Discovery):
         factor, fresh = rule(jnp.maximum(groups, 1), best, self.optimism)
         factor = jnp.where(featurizers >= 0, jnp.float32(factor), 1)
         fresh = jnp.where(groups > 0, jnp.float32(fresh), best)
-        agents = evolution.inherit(old, after, evolution.Heritage(parents, factor, fresh, *gaps))
+        agents = evolution.inherit(old, after, evolution.Inheritance(parents, factor, fresh, *gaps))
         if self.darwinian:
             agents = evolution.untaught(agents, best)
         cramped = (after.count.max() > after.room) | (after.tiles.max() > len(state.best[1]))
         overflow = state.overflow | agents.overflow | cramped
-        return Brood(agents, programs, featurizers, state.generation, keys.episodes, overflow)
+        return Offspring(agents, programs, featurizers, state.generation, keys.episodes, overflow)
 
-    def play(self, brood: Brood) -> Trained:
+    def play(self, brood: Offspring) -> Trained:
         """Have all agents learn from the same episodes."""
         age = jnp.float32(brood.generation)
         rules = self.rules._replace(
             alpha=self.alpha * self.alpha_decay**age, epsilon=self.epsilon * self.epsilon_decay**age
         )
 
-        def lessons(agents: Agents, key: Array, episodes: int, quotas: ArrayLike) -> Lessons:
+        def lessons(agents: Agents, key: Array, episodes: int, quotas: ArrayLike) -> SarsaResult:
             # A brood that does not fit is bred again, so its learning would be lost.
             quotas = jnp.where(brood.overflow, jnp.zeros(self.agents, jnp.int32), quotas)
             keys = jnp.repeat(key[None], self.agents)
@@ -198,7 +202,7 @@ class FeatureDiscovery(Discovery):
         policy = FeaturePolicy(self.env, *champion)
         score = merit(returns_of(policy, self.env, keys.validation, self.validation_episodes))
         is_best = (score > state.best_score) | (state.generation == 0)
-        best = choose(is_best, (champion, score), (state.best, state.best_score))
+        best = tree_where(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
             state.key,
             state.generation + 1,
@@ -215,11 +219,11 @@ class FeatureDiscovery(Discovery):
         sizes = sets.count.sum(dtype=jnp.int32), jnp.float32(sets.tiles).sum() * self.actions
         steps = jnp.float32(trained.env_steps)
         info = DiscoveryInfo(*spread_of(means), means.mean(), *sizes, steps, champion[0])
-        return choose(overflow, state._replace(overflow=overflow), following), info
+        return tree_where(overflow, state._replace(overflow=overflow), following), info
 
     def grow(self, state: DiscoveryState) -> DiscoveryState:
         features, weights, programs = state.best
-        groups = min(2 * features.room, MOST_GROUPS)
+        groups = min(2 * features.room, MAX_GROUPS)
         return state._replace(
             agents=state.agents.resized(groups, 2 * len(state.agents.weights)),
             best=(features.resized(groups), resize(weights, 2 * len(weights)), programs),
@@ -230,7 +234,9 @@ class FeatureDiscovery(Discovery):
         """Return the generation's champion that had the best mean on the validation episodes."""
         return FeaturePolicy(self.env, *state.best)
 
-    def _prepare(self, state: DiscoveryState, key: Array) -> tuple[Programs | None, Leanings]:
+    def _prepare(
+        self, state: DiscoveryState, key: Array
+    ) -> tuple[Programs | None, SamplingWeights]:
         """Renew the programs that no survivor measures, and weigh the featurizers' choices."""
         programs, favours = state.programs, [each.favour(self.credit) for each in state.credit]
         if programs is not None:
@@ -239,11 +245,13 @@ class FeatureDiscovery(Discovery):
             programs = programs.renewed(key, self.bounds, used[-self.programs :])
             varies = jnp.float32(programs.scaling[:, 0] != 0)
             favours[1] = favours[1].at[-self.programs :].multiply(varies)
-        return programs, Leanings(*favours)
+        return programs, SamplingWeights(*favours)
 
 
 def _marked(survivors: Array, count: Array) -> Array:
-    return marks(len(survivors), survivors, jnp.arange(len(survivors), dtype=jnp.int32) < count)
+    return index_mask(
+        len(survivors), survivors, jnp.arange(len(survivors), dtype=jnp.int32) < count
+    )
 
 
 class _Keys(NamedTuple):

@@ -7,7 +7,7 @@ from envs_jax.settings import check_number
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.heads import actions
 from tpgjax.heads.network import NetworkHead
-from tpgjax.programs.program import MOST_REGISTERS
+from tpgjax.programs.program import MAX_REGISTERS
 
 
 class TPGMemory(TPG):
@@ -24,13 +24,13 @@ class TPGMemory(TPG):
 
     def _defaults(self) -> dict[str, Any]:
         usual, outputs = self.settings()["registers"].default, actions.width(self.env.action_space)
-        return super()._defaults() | {"registers": min(max(usual, outputs), MOST_REGISTERS)}
+        return super()._defaults() | {"registers": min(max(usual, outputs), MAX_REGISTERS)}
 
     def _check_actions(self, space: Space) -> None:
         if not self._unscaled.memory:
             raise InputError("tpg-memory acts through its memory; did you mean memory = 'wright'?")
         name = "registers, with a column of memory for each output,"
-        check_number(name, self.registers, int, actions.width(space), MOST_REGISTERS)
+        check_number(name, self.registers, int, actions.width(space), MAX_REGISTERS)
 
     @property
     def head(self) -> NetworkHead:

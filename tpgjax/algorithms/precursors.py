@@ -8,15 +8,15 @@ from envs_jax import Classification, Discrete, InputError, Space
 from envs_jax.settings import check_number, fixed
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGState
-from tpgjax.cores import scan_rows_on_all_cores
-from tpgjax.graphs.graph import LARGEST_TEAM, Graph, Team
+from tpgjax.backend.sharding import scan_rows_on_all_cores
+from tpgjax.backend.tables import gather, length, resize, take
+from tpgjax.graphs.graph import MAX_TEAM_SIZE, Graph, Team
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.actor import Head
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.policy import Policy
+from tpgjax.learning.rollout import Starts
+from tpgjax.policies.policy import Policy
 from tpgjax.programs.tape import Scratch
-from tpgjax.rollout.episodes import Starts
-from tpgjax.tables import gather, length, resize, take
 
 
 class SBB(TPGActionPrograms):
@@ -75,7 +75,7 @@ class BidGP(Solitary):
         if not isinstance(self.env, Classification):
             raise InputError(f"bid-gp needs a Classification, not {self.env.name}; try 'sbb'")
         classes = len(self.env.classes)
-        check_number("for bid-gp, the number of classes", classes, int, 2, LARGEST_TEAM)
+        check_number("for bid-gp, the number of classes", classes, int, 2, MAX_TEAM_SIZE)
 
     def play(self, candidates: Candidates) -> Results:
         (actor, teams, size, key), rows = self.line_up(candidates)
@@ -94,8 +94,8 @@ class BidGP(Solitary):
 
     def champion(self, state: TPGState, returns: Array | None = None) -> Policy:
         """Return the team of the survivors, or of as many of the best as a team holds."""
-        graph, size = state.graph, jnp.minimum(self.survivor_count, LARGEST_TEAM)
-        members = resize(gather(graph.teams.members[:, 0], state.survivors), LARGEST_TEAM)
+        graph, size = state.graph, jnp.minimum(self.survivor_count, MAX_TEAM_SIZE)
+        members = resize(gather(graph.teams.members[:, 0], state.survivors), MAX_TEAM_SIZE)
         teams = resize(Team(members[None], size[None], size[None]), length(graph.teams))
         graph = graph._replace(teams=teams, team_count=jnp.int32(1))
         return Policy(self.env, self.machine, graph.keep(graph.live_teams), self.head)

@@ -11,29 +11,29 @@ from jax import Array, lax
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, resolve
-from tpgjax.algorithms.algorithm import MOST_SCORES, Info
+from tpgjax.algorithms.algorithm import MAX_SCORES, Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.tpg import TPG
-from tpgjax.cores import on_all_cores, scan_rows_on_all_cores
+from tpgjax.backend.loops import count_up
+from tpgjax.backend.sharding import on_all_cores, scan_rows_on_all_cores
+from tpgjax.backend.tables import take, zero_rows
+from tpgjax.evaluation.tracing import returns_of
 from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import Linear, NetworkActor, NetworkHead
-from tpgjax.heads.policy import Policy, check_graph, check_inputs
-from tpgjax.loops import count_up
-from tpgjax.rollout.episodes import Lanes, Starts
-from tpgjax.rollout.evaluate import returns_of
-from tpgjax.rollout.reinforce import (
-    MOST_EXPERIENCE,
+from tpgjax.learning.reinforce import (
+    MAX_EXPERIENCE,
     Critic,
     Experience,
     actor_critic_gradient,
     explore,
     policy_gradient,
 )
-from tpgjax.rollout.returns import merit
-from tpgjax.tables import blank, take
+from tpgjax.learning.returns import merit
+from tpgjax.learning.rollout import Lanes, Starts
+from tpgjax.policies.policy import Policy, check_graph, check_inputs
 
 NETWORKS: dict[str, Any] = {"linear": Linear}
 OPTIMIZERS: dict[str, Any] = {"adam": optax.adam, "sgd": optax.sgd}
@@ -104,7 +104,7 @@ class TPGReinforce(Evolution):
     def __post_init__(self) -> None:
         super().__post_init__()
         actions.width(self.env.action_space)
-        self._check_size("restarts", "validation_episodes", most=MOST_SCORES)
+        self._check_size("restarts", "validation_episodes", most=MAX_SCORES)
         if self.env.on_host:
             raise InputError(f"{self.name} needs an environment in JAX, unlike {self.env.name}")
         if self.textbook and self.critic:
@@ -119,7 +119,7 @@ class TPGReinforce(Evolution):
         check_inputs(task.input_names, self.env)
         features = FEWEST_FEATURES if self.base is None else self._base.layout.features
         size = self.env.max_steps * self.batch * features
-        check_number("max_steps × batch × features", size, int, 1, MOST_EXPERIENCE)
+        check_number("max_steps × batch × features", size, int, 1, MAX_EXPERIENCE)
 
     @property
     def measures_inputs(self) -> bool:
@@ -129,7 +129,7 @@ class TPGReinforce(Evolution):
     def steps(self) -> int:
         return self.rounds
 
-    def groundwork(self) -> TPG | None:
+    def earlier_stage(self) -> TPG | None:
         if self.base is not None or (task := self.env.discrete()) is None:
             return None
         return TPG(task, **{name: getattr(self, name) for name in TPG.settings()})
@@ -143,7 +143,7 @@ class TPGReinforce(Evolution):
             raise InputError(f"the network must return an array of shape {wanted}, not {shape}")
         keys = jax.random.split(first_key, self.restarts)
         params = jax.vmap(self._module.init, (0, None))(keys, features)
-        critic = blank(Critic.blank(len(features)), self.restarts) if self.critic else None
+        critic = zero_rows(Critic.blank(len(features)), self.restarts) if self.critic else None
         learned = params, critic, jax.vmap(self._optimizer.init)((params, critic))
         return on_all_cores(ReinforceState(key, jnp.int32(0), *learned, jnp.bool_(False)))
 

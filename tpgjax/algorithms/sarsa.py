@@ -11,23 +11,23 @@ from jax import Array, lax
 
 from envs_jax import Components, Discrete, InputError, setting
 from envs_jax.settings import check_number, derived
-from tpgjax.algorithms.algorithm import MOST_SCORES, Algorithm, spread_of
-from tpgjax.cores import on_all_cores
+from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, spread_of
+from tpgjax.backend.sharding import on_all_cores
+from tpgjax.evaluation.ranges import Ranges, is_traced
 from tpgjax.features.agents import Agents
 from tpgjax.features.fitting import fitted
 from tpgjax.features.fixed_sets import hand_coded, of_scalars, tabular
 from tpgjax.features.groups import FeatureSet
-from tpgjax.features.measures import MOST_WEIGHTS, Measure
+from tpgjax.features.measures import MAX_WEIGHTS, Measure
 from tpgjax.features.notation import assemble, parse
-from tpgjax.features.policy import FeaturePolicy
 from tpgjax.features.programs import Programs, declared_bounds, with_programs
-from tpgjax.features.sarsa import SarsaRules
-from tpgjax.heads.policy import Policy
-from tpgjax.rollout.learning import learn
-from tpgjax.rollout.ranges import Ranges, is_traced
-from tpgjax.rollout.returns import floored
+from tpgjax.learning.returns import floored
+from tpgjax.learning.sarsa import SarsaRules
+from tpgjax.learning.sarsa_episodes import learn
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import Policy
 
-_MOST_POOL = 2**30
+_MAX_POOL = 2**30
 
 
 class SarsaAlgorithm(Algorithm):
@@ -52,7 +52,7 @@ class SarsaAlgorithm(Algorithm):
             raise InputError(f"{self.name} needs one discrete action, unlike {env.name}")
         if not env.components.columns(env.input_names):
             raise InputError(f"{self.name} needs {env.name} to declare its components")
-        self._check_size("agents", "episodes", most=MOST_SCORES)
+        self._check_size("agents", "episodes", most=MAX_SCORES)
 
     def fitted_to(self, ranges: Ranges) -> Self:
         tiled = fitted(self.env.components, self.env.input_names, *ranges)
@@ -117,8 +117,8 @@ class FixedFeatures(SarsaAlgorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         weights = sum(self._features(self.env.components).group_sizes()) * self.actions
-        check_number("tiles × actions", weights, int, 1, MOST_WEIGHTS)
-        check_number("agents × tiles × actions", self.agents * weights, int, 1, _MOST_POOL)
+        check_number("tiles × actions", weights, int, 1, MAX_WEIGHTS)
+        check_number("agents × tiles × actions", self.agents * weights, int, 1, _MAX_POOL)
 
     def feature_set(self) -> FeatureSet:
         """Return the features of every agent."""

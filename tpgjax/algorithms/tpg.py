@@ -12,21 +12,21 @@ from envs_jax import Discrete, InputError, Space
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
-from tpgjax.cores import on_all_cores
-from tpgjax.fingerprints import distinct
+from tpgjax.backend.fingerprints import distinct
+from tpgjax.backend.sharding import on_all_cores
+from tpgjax.backend.tables import compact, gather, length, positions, renumber, resize, tree_where
+from tpgjax.evaluation.row_by_row import play
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.mutation import TeamRules
 from tpgjax.graphs.novelty import diversify
-from tpgjax.graphs.selection import SELECTIONS
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.actor import GraphActor, Head
 from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.policy import Policy
+from tpgjax.learning.rollout import Starts, visited
+from tpgjax.policies.policy import Policy
 from tpgjax.programs.mutation import ProgramRules
-from tpgjax.rollout.episodes import Starts, visited
-from tpgjax.rollout.schedule import play
-from tpgjax.tables import choose, compact, gather, length, positions, renumber, resize
+from tpgjax.selection.schemes import SELECTIONS
 
 _ARCHIVE = 32  # states
 
@@ -189,8 +189,8 @@ class TPG(Evolution):
         plays = None if state.plays is None else state.plays + jnp.int32(playing)
         if plays is not None:
             weight = 1 / jnp.float32(plays[:, None])
-            fresh = choose(plays > 1, (1 - weight) * state.scores + weight * fresh, fresh)
-        scores = choose(playing, fresh, state.scores)
+            fresh = tree_where(plays > 1, (1 - weight) * state.scores + weight * fresh, fresh)
+        scores = tree_where(playing, fresh, state.scores)
         due = jnp.where(playing, state.generation + self.skip + 1, state.due)
 
         is_root = graph.roots()

@@ -7,12 +7,12 @@ from typer import Option
 
 from envs_jax import Classification, InputError
 from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
+from tpgjax.evaluation.scoring import key_of_test, score_on_test
+from tpgjax.evaluation.tracing import checked_episodes
+from tpgjax.export.text import score
+from tpgjax.files.access import write_bytes
+from tpgjax.files.folder import to_json
 from tpgjax.report.animation import animation
-from tpgjax.report.text import score
-from tpgjax.rollout.evaluate import checked_episodes
-from tpgjax.runs.files import write_bytes
-from tpgjax.runs.folder import to_json
-from tpgjax.runs.scoring import key_of_test, score_on_test
 
 
 def command(

@@ -8,16 +8,16 @@ import numpy as np
 from typer import Option
 
 from envs_jax import InputError
-from tpgjax.chance import seed_key
+from tpgjax.backend.random import seed_key
 from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
-from tpgjax.heads.policy import Policy
-from tpgjax.report.c_export import c_paths, export_c
-from tpgjax.report.dot import to_dot
-from tpgjax.report.text import count, score
-from tpgjax.runs import usage
-from tpgjax.runs.files import write_text
-from tpgjax.runs.policy_file import save_policy
-from tpgjax.runs.scoring import TEST_EPISODES, score_on_test
+from tpgjax.evaluation import usage
+from tpgjax.evaluation.scoring import TEST_EPISODES, score_on_test
+from tpgjax.export.c_export import c_paths, export_c
+from tpgjax.export.dot import to_dot
+from tpgjax.export.text import count, score
+from tpgjax.files.access import write_text
+from tpgjax.files.policy_file import save_policy
+from tpgjax.policies.policy import Policy
 
 _Format = Literal["c", "dot", "json"]
 _SUFFIXES: dict[str, _Format] = {".c": "c", ".h": "c", ".dot": "dot", ".gv": "dot", ".json": "json"}

@@ -7,11 +7,11 @@ from typer import Argument, Option
 
 from envs_jax import InputError
 from envs_jax.imports import imported
-from tpgjax.features.policy import FeaturePolicy
-from tpgjax.heads.policy import Policy
+from tpgjax.files.access import error_context
+from tpgjax.files.policy_file import load_policy
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import Policy
 from tpgjax.programs.instructions import Instruction
-from tpgjax.runs.files import blame
-from tpgjax.runs.policy_file import load_policy
 
 PolicyFile = Annotated[Path, Argument(help="A policy file.")]
 Env = Annotated[str | None, Option(help="Your own environment, as module:Class.")]
@@ -30,6 +30,6 @@ def load(path: Path, env: str | None, instructions: str | None) -> Policy | Feat
 
 def refuse_same(policy: Path, target: Path, option: str) -> None:
     """Keep a command from writing over the policy that it reads."""
-    with blame(target):
+    with error_context(target):
         if target.exists() and target.samefile(policy):
             raise InputError(f"it is the policy itself; give {option} another name")

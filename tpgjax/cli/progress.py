@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from tpgjax.report.text import score
-from tpgjax.runs.devices import describe_device
-from tpgjax.runs.experiment import Experiment
-from tpgjax.runs.folder import RunFolder, score_name
-from tpgjax.runs.hosts import is_first_host
+from tpgjax.backend.devices import describe_device
+from tpgjax.export.text import score
+from tpgjax.files.folder import RunFolder, score_name
+from tpgjax.training.experiment import Experiment
+from tpgjax.training.hosts import is_first_host
 
 _SECONDS_BETWEEN_LINES = 10
 

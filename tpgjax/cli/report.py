@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from envs_jax import InputError
 from tpgjax.cli.policies import Env, Instructions, load
-from tpgjax.runs.files import write_text
+from tpgjax.files.access import write_text
 
 
 def command(

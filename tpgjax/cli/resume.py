@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tpgjax.cli.training import Plan, trains
-from tpgjax.runs.experiment import resumed
+from tpgjax.training.experiment import resumed
 
 
 @trains

@@ -1,7 +1,7 @@
 """`tpgjax show`."""
 
 from tpgjax.cli.policies import Env, Instructions, PolicyFile, load
-from tpgjax.report.listing import listing
+from tpgjax.export.listing import listing
 
 
 def command(policy: PolicyFile, env: Env = None, instructions: Instructions = None) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tpgjax.cli.training import Plan, trains
-from tpgjax.runs.experiment import started
-from tpgjax.runs.files import blame
-from tpgjax.runs.sweep import Sweep
+from tpgjax.files.access import error_context
+from tpgjax.files.sweep import Sweep
+from tpgjax.training.experiment import started
 
 
 @trains
@@ -18,5 +18,5 @@ def command(
 ) -> Plan:
     """Train each point of a grid of settings from each seed, and rank the points."""
     sweep, given = Sweep.read(file)
-    with blame(file):
+    with error_context(file):
         return started(sweep.configs(given), sweep, out)

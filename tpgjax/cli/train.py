@@ -11,8 +11,8 @@ from tpgjax.algorithms import ALGORITHMS
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.sarsa import SarsaAlgorithm
 from tpgjax.cli.training import Plan, trains
-from tpgjax.runs.config import Config, read_config
-from tpgjax.runs.experiment import started
+from tpgjax.files.config import Config, read_config
+from tpgjax.training.experiment import started
 
 _FAMILIES: dict[str, Any] = {"TPG": Evolution, "Sarsa": SarsaAlgorithm}
 EPILOG = "\n\n".join(

@@ -12,15 +12,15 @@ from typer import Exit, Option
 
 from envs_jax import Classification, InputError
 from envs_jax.settings import LARGEST, check_number
+from tpgjax.backend.loops import use_schedule
 from tpgjax.cli.progress import train_with_progress
-from tpgjax.loops import use_schedule
-from tpgjax.report.text import score, table
-from tpgjax.runs.experiment import Experiment
-from tpgjax.runs.files import write_text
-from tpgjax.runs.folder import score_name
-from tpgjax.runs.hosts import is_first_host, join_hosts
-from tpgjax.runs.scoring import TEST_EPISODES
-from tpgjax.runs.signals import Stopped, exit_on_second_signal
+from tpgjax.evaluation.scoring import TEST_EPISODES
+from tpgjax.export.text import score, table
+from tpgjax.files.access import write_text
+from tpgjax.files.folder import score_name
+from tpgjax.training.experiment import Experiment
+from tpgjax.training.hosts import is_first_host, join_hosts
+from tpgjax.training.signals import Stopped, exit_on_second_signal
 
 Plan = AbstractContextManager[Experiment]  # Entering it claims the folder.
 

@@ -1,1 +1,1 @@
-"""Tile-coded features, Sarsa(λ) on them, and their evolution (Mahjourian and Stone)."""
+"""Tile-coded features and their evolution (Mahjourian and Stone)."""

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from tpgjax.backend.tables import copies, gather, resize
 from tpgjax.features.groups import FeatureSet
-from tpgjax.tables import copies, gather, resize
 
 
 class Agents(NamedTuple):

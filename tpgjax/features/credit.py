@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from tpgjax.backend.tables import gather
 from tpgjax.features.groups import FeatureSet
-from tpgjax.tables import gather
 
 _MEMORY = 0.8  # what is left of a generation's evidence in the next
 _PRIOR = 2.0  # survivors' worth of belief that a choice makes no difference

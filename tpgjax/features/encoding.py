@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tpgjax import fingerprints
+from tpgjax.backend import fingerprints
+from tpgjax.backend.loops import in_lock_step, sum_rows
+from tpgjax.backend.tables import compact, copies, gather, gather_flat, length, resize, take
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.vocabulary import Measurement, Vocabulary
-from tpgjax.loops import in_lock_step, sum_rows
-from tpgjax.tables import compact, copies, fetch, gather, length, resize, take
 
 # LLVM unrolls a shorter loop instead of vectorising it.
 FEWEST_CELLS, VECTOR = 48, 8
@@ -147,7 +147,7 @@ class Encoder(NamedTuple):
         def tile(band: Array) -> tuple[Array, None]:
             def along(k: Array) -> tuple[None, Array]:
                 axis = take(self.axes, band, k)
-                place = axis.gain * fetch(values, axis.measurement) + axis.bias
+                place = axis.gain * gather_flat(values, axis.measurement) + axis.bias
                 place = jnp.where(place > 0, jnp.where(place < axis.last, place, axis.last), 0)
                 return None, axis.stride * jnp.int32(place)
 

@@ -9,11 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax.fusion import stored
-from tpgjax.chance import weighted
+from tpgjax.backend.fingerprints import distinct
+from tpgjax.backend.random import weighted
+from tpgjax.backend.tables import compact, gather, take, tree_where
 from tpgjax.features.agents import Agents
 from tpgjax.features.groups import FeatureSet
-from tpgjax.fingerprints import distinct
-from tpgjax.tables import choose, compact, gather, take
 
 LARGEST_QUOTA = 4  # of episodes, against the mean
 
@@ -54,7 +54,7 @@ def draw_parents(draws: Array, fitness: Array, count: Array, sharpness: ArrayLik
     return weighted(draws, jnp.where(counts, jnp.exp(sharpness * scaled), 0))
 
 
-class Heritage(NamedTuple):
+class Inheritance(NamedTuple):
     """Where the weights of each child come from. Each array is [children]."""
 
     parent: Array
@@ -69,12 +69,12 @@ def drop_group(features: FeatureSet, draw: Array) -> tuple[FeatureSet, Array, Ar
     index, sizes = jnp.arange(features.room, dtype=jnp.int32), features.groups.size
     dropped = jnp.int32(draw * jnp.float32(features.count))
     groups = gather(features.groups, index + jnp.int32(index >= dropped))
-    groups = choose(index < features.count - 1, groups, jax.tree.map(jnp.zeros_like, groups))
+    groups = tree_where(index < features.count - 1, groups, jax.tree.map(jnp.zeros_like, groups))
     first = jnp.where(index < dropped, sizes, 0).sum(dtype=jnp.int32)
     return features._replace(groups=groups, count=features.count - 1), first, take(sizes, dropped)
 
 
-def inherit(agents: Agents, features: FeatureSet, heritage: Heritage) -> Agents:
+def inherit(agents: Agents, features: FeatureSet, heritage: Inheritance) -> Agents:
     """Return children with these features, and with weights from their parents among `agents`."""
     children, (parent, factor, fresh, gap, gap_size) = Agents(features, agents.weights), heritage
     # What a dropped group added to every value goes to the new one, judged by a few of its tiles.

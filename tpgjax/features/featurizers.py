@@ -10,23 +10,23 @@ import numpy as np
 from jax import Array, lax
 
 from envs_jax import Components, InputError
-from envs_jax.chance import uniforms
+from envs_jax.random import uniforms
 from envs_jax.settings import LARGEST, check_number, look_up
-from tpgjax.chance import weighted
-from tpgjax.features.groups import MOST_GROUPS, FeatureSet, Group
+from tpgjax.backend.random import weighted
+from tpgjax.backend.tables import gather, tree_where
+from tpgjax.features.groups import MAX_GROUPS, FeatureSet, Group
 from tpgjax.features.measures import MEASURES, Measure
-from tpgjax.tables import choose, gather
 
 # A measure stands for `tile_measure` on it. A function returns a group, and whether it offers it.
 Featurizer = Measure | Callable[[Array, FeatureSet], tuple[Group, Array]]
-Odds = tuple[tuple[Featurizer, float], ...]
+FeaturizerWeights = tuple[tuple[Featurizer, float], ...]
 
 _MOVING_WEIGHT = 4  # of a moving point, against a landmark's 1
-_MOST_LEAVES, _MOST_TILES = 3, 9999  # of an interaction
+_MAX_LEAVES, _MAX_TILES = 3, 9999  # of an interaction
 _TRIES = 1000
 
 
-class Leanings(NamedTuple):
+class SamplingWeights(NamedTuple):
     """What credit makes of mutation's choices."""
 
     featurizers: Array | None = None  # a factor on the chance of each
@@ -68,10 +68,10 @@ def interaction(key: Array, features: FeatureSet) -> tuple[Group, Array]:
     """Cross two random groups that differ, if the product is small enough."""
     first, second = (_any_group(draw, features) for draw in uniforms(key, 2))
     axis, taken = jnp.arange(len(first.tiles)), first.used.sum()
-    product = choose(axis < taken, first, gather(second, axis - taken))
+    product = tree_where(axis < taken, first, gather(second, axis - taken))
     leaves = features.axes_where(product, lambda reading: reading.number == 0).sum()
-    fits = (taken + second.used.sum() <= len(axis)) & (leaves <= _MOST_LEAVES)
-    small = jnp.float32(first.size) * jnp.float32(second.size) <= _MOST_TILES
+    fits = (taken + second.used.sum() <= len(axis)) & (leaves <= _MAX_LEAVES)
+    small = jnp.float32(first.size) * jnp.float32(second.size) <= _MAX_TILES
     return product, (first.label != second.label).any() & fits & small
 
 
@@ -96,7 +96,9 @@ _PAPER = {  # per cent, without flags and with them
 _CROSSING = {"Retile": 32, "Interaction": 50}
 
 
-def read_odds(given: str | Mapping[Any, float] | Iterable[Any], components: Components) -> Odds:
+def read_featurizers(
+    given: str | Mapping[Any, float] | Iterable[Any], components: Components
+) -> FeaturizerWeights:
     """Check a set's name, text such as "Dist: 2, Retile: 1", or featurizers with their weights."""
     odds: list[tuple[Featurizer, float]]
     if given in ("paper", "crossing"):
@@ -138,9 +140,9 @@ def _applies(featurizer: Featurizer, components: Components) -> bool:
 def mutate_features(
     key: Array,
     features: FeatureSet,
-    odds: Odds,
+    odds: FeaturizerWeights,
     most_tiles: int,
-    leanings: Leanings = Leanings(),  # noqa: B008
+    leanings: SamplingWeights = SamplingWeights(),  # noqa: B008
 ) -> tuple[FeatureSet, Array]:
     """Add one group, from featurizers that are drawn until one offers something.
 
@@ -164,5 +166,5 @@ def mutate_features(
 
     start = jnp.int32(0), gather(features.groups, jnp.int32(0)), jnp.bool_(False), jnp.int32(0)
     _, group, offered, choice = lax.while_loop(lambda c: ~c[2] & (c[0] < _TRIES), propose, start)
-    fits = (features.count < MOST_GROUPS) & (features.tiles + group.size <= most_tiles)
-    return choose(offered & fits, features.add(group), features), choice
+    fits = (features.count < MAX_GROUPS) & (features.tiles + group.size <= most_tiles)
+    return tree_where(offered & fits, features.add(group), features), choice

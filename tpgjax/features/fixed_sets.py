@@ -8,7 +8,7 @@ from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import FLAG, POINT_X, POINT_Y, SCALAR
 from tpgjax.features.notation import Leaf, assemble
 
-_MOST_CROSSED = 8
+_MAX_CROSSED = 8
 _MEASUREMENTS = {
     "knight-joust": """
         Dist(player-opponent) Angle(player-opponent-upperright) Angle(player-opponent-upperleft)
@@ -45,7 +45,7 @@ def hand_coded(env: Environment) -> list[str]:
 def of_scalars(names: Sequence[str]) -> list[str]:
     """Return ten tilings of each scalar and, if they are few, four of each pair."""
     scalars = [f"Scalar({name})" for name in names]
-    pairs = itertools.combinations(scalars if len(scalars) <= _MOST_CROSSED else (), 2)
+    pairs = itertools.combinations(scalars if len(scalars) <= _MAX_CROSSED else (), 2)
     singles = [f"{each} x10" for each in scalars]
     return singles + [f"Interaction({first} * {second}) x4" for first, second in pairs]
 

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from tpgjax import fingerprints
+from tpgjax.backend import fingerprints
+from tpgjax.backend.tables import gather, put, resize
 from tpgjax.features.measures import Measure
 from tpgjax.features.vocabulary import Reading, Vocabulary
-from tpgjax.tables import gather, put, resize
 
 AXES = 4  # of an evolved group
-MOST_GROUPS = 1024
+MAX_GROUPS = 1024
 
 
 class Group(NamedTuple):

@@ -13,7 +13,7 @@ from envs_jax import Components, InputError, Point
 from envs_jax.settings import check_number, look_up
 from envs_jax.trig import unsigned_atan2
 
-MOST_WEIGHTS = 2**21  # of an agent
+MAX_WEIGHTS = 2**21  # of an agent
 KINDS = "point", "flag", "scalar"
 
 
@@ -50,7 +50,7 @@ class Measure:
             look_up("kind of component", kind, dict.fromkeys(KINDS))
         if not callable(self.function) or not callable(self.bounds):
             raise InputError(f"{self.name}'s function and bounds must be functions")
-        check_number("tiles", self.tiles, int, 2, MOST_WEIGHTS)
+        check_number("tiles", self.tiles, int, 2, MAX_WEIGHTS)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Pickle a built-in one by its name, since pickle cannot store a lambda."""

@@ -15,8 +15,8 @@ import numpy as np
 
 from envs_jax import Components, Environment, InputError
 from envs_jax.settings import check_number, look_up
-from tpgjax.features.groups import MOST_GROUPS, FeatureSet, Group
-from tpgjax.features.measures import MEASURES, MOST_WEIGHTS, Measure
+from tpgjax.features.groups import MAX_GROUPS, FeatureSet, Group
+from tpgjax.features.measures import MAX_WEIGHTS, MEASURES, Measure
 from tpgjax.features.vocabulary import Vocabulary
 
 _LONGEST_GROUP = 2000  # characters
@@ -79,7 +79,7 @@ def parse(
     groups: list[list[Leaf]] = []
     for each in texts:
         groups += _parse_group(each, components, known)
-        check_number("the number of groups", len(groups), int, 1, MOST_GROUPS)
+        check_number("the number of groups", len(groups), int, 1, MAX_GROUPS)
     return groups
 
 
@@ -97,11 +97,11 @@ def _parse_group(text: str, components: Components, known: dict[str, Measure]) -
         except ValueError:
             raise malformed from None
         offset = check_number("an offset", offset, float, 0, 1) if measure.shifts else 0.5
-        tiles = check_number("tiles", int(leaf[4] or measure.tiles), int, 2, MOST_WEIGHTS)
+        tiles = check_number("tiles", int(leaf[4] or measure.tiles), int, 2, MAX_WEIGHTS)
         group.append(Leaf(measure, _parse_parts(leaf[2], measure, components), offset, tiles))
     if match[3] is None:
         return [group]
-    tilings = check_number("the number of tilings", int(match[3]), int, 1, MOST_GROUPS)
+    tilings = check_number("the number of tilings", int(match[3]), int, 1, MAX_GROUPS)
     return [
         [
             leaf._replace(offset=(i + 0.5) / tilings) if leaf.measure.shifts else leaf
@@ -136,13 +136,13 @@ def assemble(
         measures: Are put in its vocabulary, beside those that it uses.
         room: The fewest groups and axes that it has room for.
     """
-    check_number("the number of groups", len(groups), int, 1, MOST_GROUPS)
+    check_number("the number of groups", len(groups), int, 1, MAX_GROUPS)
     known = {*measures, *(leaf.measure for group in groups for leaf in group)}
     ordered = tuple(sorted(known, key=lambda measure: measure.name))
     vocabulary = Vocabulary(components, tuple(input_names), ordered)
     axes = [[(i, leaf) for leaf in g for i in vocabulary.numbers(leaf.measure)] for g in groups]
-    if sum(math.prod(leaf.tiles for _, leaf in group) for group in axes) > MOST_WEIGHTS:
-        raise InputError(f"these features have more tiles than the limit of {MOST_WEIGHTS:,}")
+    if sum(math.prod(leaf.tiles for _, leaf in group) for group in axes) > MAX_WEIGHTS:
+        raise InputError(f"these features have more tiles than the limit of {MAX_WEIGHTS:,}")
     shape = max(len(groups), room[0]), max(*map(len, axes), room[1])
     reading, tiles = np.zeros((2, *shape), np.int32)
     parts, offset = np.zeros((*shape, vocabulary.arity), np.int32), np.zeros(shape, np.float32)

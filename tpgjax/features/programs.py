@@ -13,19 +13,19 @@ import numpy as np
 from jax import Array
 
 from envs_jax import Components, Environment, InputError
-from tpgjax.chance import weighted
-from tpgjax.heads.policy import Policy, check_graph, check_inputs
-from tpgjax.loops import count_up, map_rows, scan_rows
+from tpgjax.backend.loops import count_up, map_rows, scan_rows
+from tpgjax.backend.random import weighted
+from tpgjax.backend.tables import gather, length, put, take, tree_where
+from tpgjax.policies.policy import Policy, check_graph, check_inputs
 from tpgjax.programs.instructions import CONSTANTS, MULTIPLY, STABLE
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
 from tpgjax.programs.program import Machine, Program
 from tpgjax.programs.scaling import unit_scaling
 from tpgjax.programs.tape import Scratch, Tape
-from tpgjax.tables import choose, gather, length, put, take
 
 _INSTRUCTIONS, _REGISTERS, _LINES = (*STABLE, MULTIPLY, *CONSTANTS), 2, 12
-_SAMPLES, _MOST_BIDS = 256, 8
+_SAMPLES, _MAX_BIDS = 256, 8
 
 
 class Programs(NamedTuple):
@@ -60,7 +60,7 @@ class Programs(NamedTuple):
         distinct = {scaling[i].tobytes(): i for i in order if scaling[i, 0]}
         if not distinct:
             raise InputError("no bid of the base depends on the inputs")
-        return every.only(list(distinct.values())[:_MOST_BIDS])
+        return every.only(list(distinct.values())[:_MAX_BIDS])
 
     def only(self, numbers: Sequence[int]) -> "Programs":
         return Programs(self.machine, *gather(self[1:], jnp.array(numbers, jnp.int32)))
@@ -74,16 +74,16 @@ class Programs(NamedTuple):
             parent = take(self.programs, weighted(draw, jnp.float32(used)))
             mutant = mutate_program(own, self.machine, parent, ProgramRules(min_length=2))
             fresh = random_program(own, self.machine, 2, length(parent.lines))
-            return choose(used.any() & (coin < 0.5), mutant, fresh)
+            return tree_where(used.any() & (coin < 0.5), mutant, fresh)
 
         new = _fitted(bounds, self.machine, map_rows(make, len(used), len(used)))
-        return Programs(self.machine, *choose(used, self[1:], new[1:]))
+        return Programs(self.machine, *tree_where(used, self[1:], new[1:]))
 
-    def lowered(self) -> "Gauges":
-        return Gauges(lower(self.machine, self.programs), self.scaling)
+    def lowered(self) -> "LoweredPrograms":
+        return LoweredPrograms(lower(self.machine, self.programs), self.scaling)
 
 
-class Gauges(NamedTuple):
+class LoweredPrograms(NamedTuple):
     """`Programs`, ready to run."""
 
     tape: Tape

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from envs_jax import Components, InputError, Point
+from tpgjax.backend.tables import gather_flat, pick
 from tpgjax.features.measures import MEASURES, Measure
-from tpgjax.tables import fetch, pick
 
 _LARGEST_EXPONENT = 48
 
@@ -93,7 +93,7 @@ class Vocabulary:
         """Look up the landmarks among the parts."""
         places = [(0, 0)] * len(self.components.points) + list(self.components.landmarks.values())
         xs, ys = jnp.float32(places or [(0, 0)]).T
-        landmarks = [Point(fetch(xs, part), fetch(ys, part)) for part in parts]
+        landmarks = [Point(gather_flat(xs, part), gather_flat(ys, part)) for part in parts]
         return Measurement(reading, list(parts), landmarks)
 
     def read(self, inputs: Sequence[Array], measurement: Measurement) -> Array:

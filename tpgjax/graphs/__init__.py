@@ -1,1 +1,1 @@
-"""Learners and teams: their pools, variation, selection, and the walk to an action."""
+"""Learners and teams: their pools, their variation, and the walk to an action."""

@@ -12,13 +12,13 @@ import numpy as np
 from jax import Array, lax
 
 from envs_jax import InputError
+from tpgjax.backend.tables import compact, index_mask, length, renumber, resize
 from tpgjax.programs.program import Program
-from tpgjax.tables import compact, length, marks, renumber, resize
 
 T = TypeVar("T")
 
 ATOMIC = -1
-LARGEST_TEAM = 64
+MAX_TEAM_SIZE = 64
 
 
 class Learner(NamedTuple):
@@ -38,7 +38,7 @@ class Team(NamedTuple):
     limit: Array  # int32[]: the size that this team and its descendants may grow to
 
     @property
-    def seated(self) -> Array:
+    def member_mask(self) -> Array:
         """bool[..., max_team_size]: the places of `members` that count."""
         return (
             lax.broadcasted_iota(jnp.int32, self.members.shape, self.size.ndim)
@@ -69,12 +69,14 @@ class Graph(NamedTuple):
 
     def members_of(self, teams: Array) -> Array:
         """Mark the learners that are in any of the marked teams."""
-        return marks(length(self.learners), self.teams.members, self.teams.seated & teams[:, None])
+        return index_mask(
+            length(self.learners), self.teams.members, self.teams.member_mask & teams[:, None]
+        )
 
     def targets_of(self, learners: Array) -> Array:
         """Mark the teams that any of the marked learners point to."""
         pointer = self.learners.pointer
-        return marks(length(self.teams), pointer, learners & (pointer != ATOMIC))
+        return index_mask(length(self.teams), pointer, learners & (pointer != ATOMIC))
 
     def roots(self) -> Array:
         """Mark the teams that no learner points to."""
@@ -95,7 +97,7 @@ class Graph(NamedTuple):
         learners = self.members_of(teams)
         pointer = self.learners.pointer
         pointer = jnp.where(pointer == ATOMIC, ATOMIC, renumber(pointer, teams))
-        members = jnp.where(self.teams.seated, renumber(self.teams.members, learners), 0)
+        members = jnp.where(self.teams.member_mask, renumber(self.teams.members, learners), 0)
         return Graph(
             compact(self.learners._replace(pointer=pointer), learners),
             compact(self.teams._replace(members=members), teams),

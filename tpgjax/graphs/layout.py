@@ -6,8 +6,8 @@ import numpy as np
 from flax.struct import PyTreeNode, field
 from jax import Array
 
+from tpgjax.backend.tables import next_power_of_two
 from tpgjax.graphs.graph import ATOMIC, Graph
-from tpgjax.tables import roomy
 
 FEATURE_LIMIT = 20.0
 FEWEST_FEATURES = 8
@@ -30,7 +30,7 @@ class BidLayout(PyTreeNode):
             if team != ATOMIC and offsets[team] < 0:
                 offsets[team], used = used, used + int(teams.size[team])
                 queue.extend(pointers[teams.members[team, : teams.size[team]]])
-        return BidLayout(jax.device_put(offsets), roomy(used, FEWEST_FEATURES))
+        return BidLayout(jax.device_put(offsets), next_power_of_two(used, FEWEST_FEATURES))
 
 
 def as_features(values: Array) -> Array:

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tpgjax import fingerprints
+from tpgjax.backend import fingerprints
+from tpgjax.backend.tables import compact, gather
 from tpgjax.graphs.graph import ATOMIC, Graph
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Tape
-from tpgjax.tables import compact, gather
 
 
 class LoweredGraph(NamedTuple):
@@ -30,30 +30,34 @@ class LoweredGraph(NamedTuple):
         learners, teams = graph.learners, graph.teams
         zeroed = not machine.lasting_registers
         tape = lower(machine, learners.program, graph.learner_count, zeroed=zeroed, room=room)
-        members = jnp.where(teams.seated, teams.members, -1)
+        members = jnp.where(teams.member_mask, teams.members, -1)
         edges = gather(jnp.where(learners.pointer == ATOMIC, ~leaves, learners.pointer), members)
-        return LoweredGraph(tape, members, teams.size, jnp.where(teams.seated, edges, 0))
+        return LoweredGraph(tape, members, teams.size, jnp.where(teams.member_mask, edges, 0))
 
     def simplified(self) -> "LoweredGraph":
         """Drop the seats that cannot win, and pass over the teams that have no choice to make."""
-        tape, seated, seats = self.tape, self.members >= 0, self.members.shape[1]
+        tape, member_mask, seats = self.tape, self.members >= 0, self.members.shape[1]
         if tape.machine.memory or tape.machine.lasting_registers:  # A loser may have effects.
             return self
         (bid,) = tape.entries[jnp.arange(len(tape.fingerprints))].outputs
         constant = jnp.where((bid.scale == 0).all(0), bid.offset, jnp.nan)
         constant, prints = gather((constant, tape.fingerprints), self.members)
-        outbid = constant < jnp.nanmax(jnp.where(seated, constant, -jnp.inf), 1, keepdims=True)
+        outbid = constant < jnp.nanmax(jnp.where(member_mask, constant, -jnp.inf), 1, keepdims=True)
         alike = (prints[:, :, None] == prints[:, None]).all(3)
-        stays = seated & ~outbid & ~(alike & jnp.tri(seats, k=-1, dtype=bool)[None]).any(2)
-        members, edges, seated = jax.vmap(compact)((self.members, self.edges, stays), stays)
+        stays = member_mask & ~outbid & ~(alike & jnp.tri(seats, k=-1, dtype=bool)[None]).any(2)
+        members, edges, member_mask = jax.vmap(compact)((self.members, self.edges, stays), stays)
         for _ in range(2):  # Longer chains are rare.
-            is_forced = gather(((edges == edges[:, :1]) | ~seated).all(1), edges) & (edges >= 0)
-            edges = jnp.where(seated & is_forced, gather(edges[:, 0], edges), edges)
-        return LoweredGraph(tape, jnp.where(seated, members, -1), seated.sum(1, jnp.int32), edges)
+            is_forced = gather(((edges == edges[:, :1]) | ~member_mask).all(1), edges) & (
+                edges >= 0
+            )
+            edges = jnp.where(member_mask & is_forced, gather(edges[:, 0], edges), edges)
+        return LoweredGraph(
+            tape, jnp.where(member_mask, members, -1), member_mask.sum(1, jnp.int32), edges
+        )
 
     def fingerprints(self) -> Array:
         """Return uint32[teams, 2], equal for teams with the same bids for the same edges."""
-        teams, seated = len(self.sizes), self.members[..., None] >= 0
-        bids = jnp.where(seated, gather(self.tape.fingerprints, self.members), 0)
+        teams, member_mask = len(self.sizes), self.members[..., None] >= 0
+        bids = jnp.where(member_mask, gather(self.tape.fingerprints, self.members), 0)
         words = jnp.concatenate([bids.reshape(teams, -1), jnp.uint32(self.edges)], axis=1)
         return fingerprints.of(words)

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from tpgjax.chance import below, coin, words
+from tpgjax.backend.random import below, bernoulli, random_bits
+from tpgjax.backend.tables import gather, put, take
 from tpgjax.graphs.graph import ATOMIC, Graph, Team
-from tpgjax.tables import gather, put, take
 
 
 class TeamRules(NamedTuple):
@@ -33,7 +33,7 @@ class Mutant(NamedTuple):
 def _streak(draws: Array, chance: ArrayLike) -> Array:
     """Count the coins that come up in a row, when their chances are p, p², p³ and so on."""
     index = jnp.arange(len(draws), dtype=jnp.int32)
-    fails = ~coin(draws, jnp.float32(chance) ** jnp.float32(index + 1))
+    fails = ~bernoulli(draws, jnp.float32(chance) ** jnp.float32(index + 1))
     return jnp.where(fails, index, len(draws)).min()
 
 
@@ -48,7 +48,7 @@ def add_learners(draws: Array, team: Team, wanted: Array, learner_count: Array) 
     """Algorithm 9: add learners that the team lacks, as far as its limit allows."""
 
     def add(seat: Array, team: Team) -> Team:
-        stranger = _free_place(take(draws, seat), team.members, team.seated, learner_count)
+        stranger = _free_place(take(draws, seat), team.members, team.member_mask, learner_count)
         return team._replace(members=put(team.members, seat, stranger), size=seat + 1)
 
     size = jnp.minimum(team.size + wanted, jnp.minimum(team.limit, learner_count))
@@ -60,7 +60,7 @@ def _remove_learners(draws: Array, team: Team, wanted: Array, pointers: Array) -
     seats = jnp.arange(len(team.members), dtype=jnp.int32)
 
     def remove(i: Array, team: Team) -> Team:
-        atomic = team.seated & (gather(pointers, team.members) == ATOMIC)
+        atomic = team.member_mask & (gather(pointers, team.members) == ATOMIC)
         seat = _free_place(take(draws, i), seats, atomic & (atomic.sum() == 1), team.size)
         members = gather(team.members, jnp.where(seats >= seat, seats + 1, seats))
         return team._replace(members=members, size=team.size - 1)
@@ -72,13 +72,13 @@ def _mutate_learners(
     draws: Array, team: Team, graph: Graph, actions: int, rules: TeamRules
 ) -> Mutant:
     """Algorithms 11 and 5: pick the members to copy, and the action of each copy."""
-    copied = team.seated & coin(draws[0], rules.mutate)
-    changed = copied & coin(draws[1], rules.change_action)
-    drawn = jnp.where(coin(draws[2], rules.atomic), ATOMIC, below(draws[3], graph.team_count))
+    copied = team.member_mask & bernoulli(draws[0], rules.mutate)
+    changed = copied & bernoulli(draws[1], rules.change_action)
+    drawn = jnp.where(bernoulli(draws[2], rules.atomic), ATOMIC, below(draws[3], graph.team_count))
 
     def redirect(seat: Array, pointer: Array) -> Array:
         old = take(pointer, seat)
-        is_last_atomic = (old == ATOMIC) & ((team.seated & (pointer == ATOMIC)).sum() == 1)
+        is_last_atomic = (old == ATOMIC) & ((team.member_mask & (pointer == ATOMIC)).sum() == 1)
         return put(
             pointer, seat, jnp.where(take(changed, seat) & ~is_last_atomic, take(drawn, seat), old)
         )
@@ -90,7 +90,7 @@ def _mutate_learners(
 
 def mutate_team(key: Array, team: Team, graph: Graph, actions: int, rules: TeamRules) -> Mutant:
     """Algorithm 12: remove, add and mutate learners."""
-    draws = words(key, 9, len(team.members))
+    draws = random_bits(key, 9, len(team.members))
     team = _remove_learners(draws[0], team, _streak(draws[1], rules.remove), graph.learners.pointer)
     team = add_learners(draws[2], team, _streak(draws[3], rules.add), graph.learner_count)
     return _mutate_learners(draws[4:], team, graph, actions, rules)

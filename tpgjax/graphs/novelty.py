@@ -7,15 +7,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from tpgjax import fingerprints
+from tpgjax.backend import fingerprints
+from tpgjax.backend.loops import fill_rows, scan_rows
+from tpgjax.backend.tables import length, take, tree_where
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import Graph
-from tpgjax.loops import fill_rows, scan_rows
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.mutation import mutate_program
 from tpgjax.programs.program import Machine, Program
 from tpgjax.programs.tape import Scratch
-from tpgjax.tables import choose, length, take
 
 
 def repeats(machine: Machine, graph: Graph, archive: Array) -> Array:
@@ -48,7 +48,7 @@ def diversify(
                 take(programs, i),
             )
             mutant = mutate_program(own, breeder.machine, program, breeder.program_rules)
-            return choose(take(stale, i), mutant, program)
+            return tree_where(take(stale, i), mutant, program)
 
         programs = fill_rows(mutate, graph.learners.program, first_new, graph.learner_count)
         return graph._replace(learners=graph.learners._replace(program=programs))

@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 from envs_jax import Discrete, Space
-from tpgjax.fingerprints import first_alike
+from tpgjax.backend.fingerprints import first_alike
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions

@@ -16,9 +16,9 @@ from jax.scipy.special import erfinv
 from jax.typing import ArrayLike
 
 from envs_jax import Box, Discrete, InputError, Mixed, Space
-from envs_jax.chance import derive
+from envs_jax.random import derive
 from envs_jax.spaces import parts_of
-from tpgjax.chance import open_fraction
+from tpgjax.backend.random import open_fraction
 
 _FEW = 32
 
@@ -92,7 +92,7 @@ def sample(
     return drawn
 
 
-def log_chance(
+def log_prob(
     space: Space, outputs: Sequence[Array], drawn: Sequence[Array], noise: ArrayLike
 ) -> Array:
     """Return ln π of an exploring `sample` in each lane, less a constant."""

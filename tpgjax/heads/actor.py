@@ -6,15 +6,15 @@ from flax.struct import PyTreeNode
 from jax import Array, lax
 
 from envs_jax import Space
+from tpgjax.backend.loops import batch_max, in_lock_step
+from tpgjax.graphs.branching_walk import BranchingWalk
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.layout import BidLayout
+from tpgjax.graphs.lock_step_walk import LockStepWalk
 from tpgjax.graphs.lowered import LoweredGraph
-from tpgjax.graphs.ticks import Ticker
-from tpgjax.graphs.walk import Walker
-from tpgjax.loops import in_lock_step, most
 from tpgjax.programs.program import Machine
 
-Workspace = Walker | Ticker
+Workspace = BranchingWalk | LockStepWalk
 
 
 class Actor(Protocol):
@@ -26,8 +26,8 @@ class Actor(Protocol):
     @property
     def inputs(self) -> int: ...
 
-    def start(self, lanes: int, spent: Any = None) -> Any:
-        """Return the carry at the start of an episode. A `spent` carry lends its space."""
+    def start(self, lanes: int, reuse: Any = None) -> Any:
+        """Return the carry at the start of an episode. A `reuse` carry lends its space."""
 
     def act(
         self, who: Array, carry: Any, words: Array, obs: Array, active: Array
@@ -57,7 +57,7 @@ def decide(
     if not in_lock_step():
         return result
     return lax.while_loop(
-        lambda result: most(actor.busy(result[1]).any()),
+        lambda result: batch_max(actor.busy(result[1]).any()),
         lambda result: actor.act(who, result[1], words, obs, actor.busy(result[1])),
         result,
     )
@@ -78,10 +78,10 @@ class GraphActor(PyTreeNode):
         """Whether lowering ran out of room, so that the actions must not be trusted."""
         return self.graph.tape.overflow
 
-    def start(self, lanes: int, spent: Any = None) -> Any:
+    def start(self, lanes: int, reuse: Any = None) -> Any:
         if in_lock_step():
-            return Ticker.start(self.graph, lanes, self.layout)
-        return Walker.start(self.graph, lanes, spent)
+            return LockStepWalk.start(self.graph, lanes, self.layout)
+        return BranchingWalk.start(self.graph, lanes, reuse)
 
     def busy(self, carry: Any) -> Array:
         return carry.busy

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tpgjax.loops import count_up
+from tpgjax.backend.loops import count_up
+from tpgjax.backend.tables import gather, length, put, take
 from tpgjax.programs.declarations import check_declarations
 from tpgjax.programs.program import Machine, Program, decode
-from tpgjax.tables import gather, length, put, take
 
 
 class Accesses(NamedTuple):

@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from tpgjax import fingerprints
-from tpgjax.loops import chain_rows, count_up
+from tpgjax.backend import fingerprints
+from tpgjax.backend.loops import chain_rows, count_up
+from tpgjax.backend.tables import Packed, length, put, take, tree_where, zero_rows
 from tpgjax.programs.instructions import clamp
 from tpgjax.programs.introns import Accesses, effective_lines, needed_lines
 from tpgjax.programs.program import Machine, Program, decode
 from tpgjax.programs.tape import Entry, Node, Tape, Value
-from tpgjax.tables import Packed, blank, choose, length, put, take
 
 # Two terms a value save most linear nodes; more cost each remaining node more than they save.
 _TERMS = 2
@@ -46,8 +46,8 @@ def _input(machine: Machine, number: Array) -> Value:
 
 def _apart(operand: Value, is_input: ArrayLike) -> tuple[Value, Value]:
     """Split an operand into what is read from the slots, and what from the inputs."""
-    slot, scale, offset = choose(is_input, operand, _constant(0))
-    return choose(is_input, _constant(0), operand), Value(slot[:1], scale[:1], offset)
+    slot, scale, offset = tree_where(is_input, operand, _constant(0))
+    return tree_where(is_input, _constant(0), operand), Value(slot[:1], scale[:1], offset)
 
 
 def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
@@ -80,7 +80,7 @@ def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
     is_linear = machine.lookup(op, lambda each: machine.linear_form(each) is not None)
     weights = machine.lookup(op, lambda each: np.array(each.linear or [0] * 4, np.float32))
     linear, fits = _linear(weights, node)
-    return choose(is_known, known, linear), is_pure & (is_known | is_linear & fits)
+    return tree_where(is_known, known, linear), is_pure & (is_known | is_linear & fits)
 
 
 def _emit(
@@ -97,33 +97,35 @@ def _emit(
         op, target, register, number, is_input, cell = decode(machine, line)
         writes = machine.lookup(op, lambda each: each.writes_memory)
         held, b = take(registers, target), take(registers, register)
-        b = choose(machine.reads(op, "b"), choose(is_input, _input(machine, number), b), zero)
+        b = tree_where(
+            machine.reads(op, "b"), tree_where(is_input, _input(machine, number), b), zero
+        )
         b, fetched = (b, None) if inputs else _apart(b, is_input)
         # What an instruction does not read is zero, so that it cannot change the fingerprint.
         node = Node(
             op=op,
             slot=inputs + machine.registers + count,
-            a=choose(machine.reads(op, "a"), held, zero),
+            a=tree_where(machine.reads(op, "a"), held, zero),
             b=b,
             fetched=fetched,
             constant=jnp.where(machine.reads(op, "k"), line.constant, 0),
             cell=jnp.where(machine.reads(op, "m"), cell, 0),
-            registers=tuple(choose(writes, take(registers, r), zero) for r in columns),
+            registers=tuple(tree_where(writes, take(registers, r), zero) for r in columns),
         )
         value, folds = _fold(machine, node)
-        value = choose(writes, held, choose(folds, value, _variable(node.slot)))
+        value = tree_where(writes, held, tree_where(folds, value, _variable(node.slot)))
         nodes = put(nodes, count, Packed.of(node))
         return put(registers, target, value), nodes, count + jnp.uint32(~folds)
 
-    registers = blank(zero, machine.registers)
+    registers = zero_rows(zero, machine.registers)
     if not zeroed:
         registers = jax.vmap(_variable)(inputs + jnp.arange(machine.registers))
     nothing, fetched = jnp.uint32(0), None if inputs else _apart(zero, False)[1]
     node = Node(nothing, nothing, zero, zero, fetched, zero.offset, nothing, (zero,) * len(columns))
-    start = registers, blank(Packed.of(node), len(lines)), nothing
+    start = registers, zero_rows(Packed.of(node), len(lines)), nothing
     registers, nodes, count = count_up(0, size, run_line, start)
     lasting = range(0 if zeroed else machine.registers)
-    carried = tuple(choose(live[r], take(registers, r), zero) for r in lasting)
+    carried = tuple(tree_where(live[r], take(registers, r), zero) for r in lasting)
     return nodes, count, (tuple(take(registers, r) for r in outputs), carried)
 
 

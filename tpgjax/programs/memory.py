@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from envs_jax.chance import derive, scramble
-from tpgjax.loops import in_lock_step
+from envs_jax.random import derive, scramble
+from tpgjax.backend.loops import in_lock_step
 from tpgjax.programs.instructions import clamp
 
 # For each row, the chance that a write reaches one of its cells.

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax.chance import fraction
-from tpgjax.chance import below, coin, words
+from envs_jax.random import fraction
+from tpgjax.backend.random import below, bernoulli, random_bits
+from tpgjax.backend.tables import length, put, take, tree_where
 from tpgjax.programs.program import Line, Machine, Program
-from tpgjax.tables import choose, length, put, take
 
 
 class ProgramRules(NamedTuple):
@@ -30,7 +30,7 @@ def _random_line(machine: Machine, draws: Array) -> Line:
 
 def random_program(key: Array, machine: Machine, min_length: ArrayLike, max_length: int) -> Program:
     """Return a program of uniform length and uniform lines, with constants in [−1, 1)."""
-    draws = words(key, max_length + 1, 5)
+    draws = random_bits(key, max_length + 1, 5)
     size = below(draws[0, 0], max_length - min_length + 1) + min_length
     return Program(_random_line(machine, draws[1:]), size)
 
@@ -42,19 +42,19 @@ def _rolled(lines: Line, shift: int) -> Line:
 def _insert(draws: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
     """Algorithm 2: add a random line before a random line."""
     index = jnp.arange(length(program.lines))
-    happens = coin(draws[0], rules.insert) & (program.length < len(index))
+    happens = bernoulli(draws[0], rules.insert) & (program.length < len(index))
     at = below(draws[1], program.length)
-    lines = choose(happens & (index > at), _rolled(program.lines, 1), program.lines)
-    line = choose(happens, _random_line(machine, draws[2:]), take(program.lines, at))
+    lines = tree_where(happens & (index > at), _rolled(program.lines, 1), program.lines)
+    line = tree_where(happens, _random_line(machine, draws[2:]), take(program.lines, at))
     return Program(put(lines, at, line), jnp.where(happens, program.length + 1, program.length))
 
 
 def _delete(draws: Array, program: Program, rules: ProgramRules) -> Program:
     """Algorithm 3: remove a random line."""
     index = jnp.arange(length(program.lines))
-    happens = coin(draws[0], rules.delete) & (program.length > rules.min_length)
+    happens = bernoulli(draws[0], rules.delete) & (program.length > rules.min_length)
     at = below(draws[1], program.length)
-    lines = choose(happens & (index >= at), _rolled(program.lines, -1), program.lines)
+    lines = tree_where(happens & (index >= at), _rolled(program.lines, -1), program.lines)
     return Program(lines, jnp.where(happens, program.length - 1, program.length))
 
 
@@ -64,16 +64,16 @@ def _modify(draws: Array, machine: Machine, program: Program, rules: ProgramRule
     line, bounds = take(program.lines, at), jnp.array(machine.bounds, jnp.int32)
     fields = jnp.array(line[:4], jnp.int32)
     others = (fields + 1 + below(draws[3], take(bounds, field) - 1)) % bounds
-    changes = coin(draws[0], rules.modify) & (jnp.arange(4) == field)
+    changes = bernoulli(draws[0], rules.modify) & (jnp.arange(4) == field)
     line = Line.of(jnp.where(changes, others, fields), line.constant)
     return program._replace(lines=put(program.lines, at, line))
 
 
 def _nudge(key: Array, program: Program, rules: ProgramRules) -> Program:
     """Move some constants, by steps of every size from 1/64 to 2."""
-    happens, step, size = words(key, 3, length(program.lines))
+    happens, step, size = random_bits(key, 3, length(program.lines))
     change = (2 * fraction(step) - 1) * jnp.exp2(7 * fraction(size) - 6)
-    constant = program.lines.constant + jnp.where(coin(happens, rules.nudge), change, 0)
+    constant = program.lines.constant + jnp.where(bernoulli(happens, rules.nudge), change, 0)
     return program._replace(lines=program.lines._replace(constant=constant))
 
 
@@ -82,7 +82,7 @@ def mutate_program(key: Array, machine: Machine, program: Program, rules: Progra
 
     If the machine has a use for constants, they change too.
     """
-    draws = words(key, 13)
+    draws = random_bits(key, 13)
     program = _insert(draws[:7], machine, program, rules)
     program = _delete(draws[7:9], program, rules)
     if any("k" in each.reads for each in machine.instructions):

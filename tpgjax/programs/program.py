@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax.environment import MOST_INPUTS
+from envs_jax.environment import MAX_INPUTS
 from envs_jax.settings import Configurable, InputError, check_number, static
+from tpgjax.backend.tables import gather_flat
 from tpgjax.programs.instructions import BUILT_IN, READ, WRITE, Instruction
-from tpgjax.tables import fetch
 
-MOST_REGISTERS = 256
-LONGEST_PROGRAM = 1024
-_MOST_COLUMNS, _MOST_ROWS = 32, 1024
-_MOST_LOADED = 24
+MAX_REGISTERS = 256
+MAX_PROGRAM_LENGTH = 1024
+_MAX_COLUMNS, _MAX_ROWS = 32, 1024
+_MAX_LOADED = 24
 
 
 class Machine(Configurable):
@@ -35,8 +35,8 @@ class Machine(Configurable):
 
     def __post_init__(self) -> None:
         if self.memory:
-            check_number("with memory, registers", self.registers, int, 1, _MOST_COLUMNS)
-            check_number("the rows of memory", len(self.memory), int, 1, _MOST_ROWS)
+            check_number("with memory, registers", self.registers, int, 1, _MAX_COLUMNS)
+            check_number("the rows of memory", len(self.memory), int, 1, _MAX_ROWS)
             for chance in self.memory:
                 check_number("the chance of a write", chance, float, 0, 1)
             vars(self)["instructions"] = (*self.arithmetic, READ, WRITE)
@@ -49,8 +49,8 @@ class Machine(Configurable):
             if (each.writes_memory or "m" in each.reads) and not self.memory:
                 raise InputError(f"{each.name} needs a memory; did you mean memory = 'wright'?")
         check_number("the number of instructions", len(self.instructions), int, 1, 256)
-        check_number("registers", self.registers, int, 1, MOST_REGISTERS)
-        check_number("the number of inputs", self.inputs, int, 1, MOST_INPUTS)
+        check_number("registers", self.registers, int, 1, MAX_REGISTERS)
+        check_number("the number of inputs", self.inputs, int, 1, MAX_INPUTS)
         if len({each.name for each in self.instructions}) < len(self.instructions):
             raise InputError("two instructions have the same name")
 
@@ -77,7 +77,7 @@ class Machine(Configurable):
 
     def lookup(self, op: Array, trait: Callable[[Instruction], Any]) -> Array:
         """Return a trait of the instruction with a traced op-code."""
-        return fetch(jnp.array([trait(each) for each in self.instructions]), op)
+        return gather_flat(jnp.array([trait(each) for each in self.instructions]), op)
 
     def reads(self, op: Array, argument: str) -> Array:
         """Tell whether an op-code reads "a", "b", "k" or "m"."""
@@ -95,7 +95,7 @@ class Machine(Configurable):
 
 
 def loaded_inputs(inputs: int) -> int:
-    return inputs if inputs <= _MOST_LOADED else 0
+    return inputs if inputs <= _MAX_LOADED else 0
 
 
 class Line(NamedTuple):

@@ -12,11 +12,11 @@ from flax.struct import PyTreeNode, field
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from tpgjax.loops import count_up
+from tpgjax.backend.loops import count_up
+from tpgjax.backend.tables import Packed, gather_lanes, put, scatter_lanes
 from tpgjax.programs.instructions import Instruction, clamp
 from tpgjax.programs.memory import Memory
 from tpgjax.programs.program import Machine, loaded_inputs
-from tpgjax.tables import Packed, across, put, put_across
 
 
 class Value(NamedTuple):
@@ -30,7 +30,7 @@ class Value(NamedTuple):
         """Return the value in each lane."""
         total = self.offset
         for term in range(len(self.slot)):
-            total = total + self.scale[term] * across(slots, self.slot[term])
+            total = total + self.scale[term] * gather_lanes(slots, self.slot[term])
         return total
 
 
@@ -166,7 +166,7 @@ class Tape(PyTreeNode):
         node, runs = self.nodes[i], active & (i < entry.stop)
         results = [self._apply(each, node, scratch) for each in self.machine.instructions]
         result = clamp(lax.select_n(jnp.int32(node.op), *results))
-        slots = put_across(slots, node.slot, result, runs)
+        slots = scatter_lanes(slots, node.slot, result, runs)
         if memory is not None:
             writes = self.machine.lookup(node.op, lambda each: each.writes_memory)
             registers = [value.read(slots) for value in node.registers]

@@ -1,1 +1,1 @@
-"""Policies shown to people."""
+"""Plots, animations and the HTML page."""

@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from envs_jax import Environment, InputError
-from tpgjax.chance import words
-from tpgjax.heads.policy import AnyPolicy
+from tpgjax.backend.random import random_bits
+from tpgjax.evaluation.tracing import checked_episodes, one_episode
+from tpgjax.policies.policy import AnyPolicy
 from tpgjax.report import painting
-from tpgjax.rollout.evaluate import checked_episodes, one_episode
 
-MOST_FRAMES = 200
+MAX_FRAMES = 200
 _SECONDS, _SLOWEST_FRAME = 10, 0.15
 
 _Film = tuple[dict[int, Any], np.ndarray]  # the pictures at some steps, and all the rewards
@@ -59,13 +59,13 @@ def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Film:
     last = len(rewards) - int(not np.isfinite(observations[-1]).all())
     if last < 0:
         raise InputError("its first observation is not finite")
-    steps = [*range(0, last, math.ceil(last / (MOST_FRAMES - 1)) or 1), last]
+    steps = [*range(0, last, math.ceil(last / (MAX_FRAMES - 1)) or 1), last]
     pictures = painting.paint([_scene(env, observations[step]) for step in steps])
     return dict(zip(steps, pictures, strict=True)), rewards
 
 
 def _filmed(policy: AnyPolicy, env: Any, key: Array) -> _Film:
-    seed, salt = np.asarray(words(key, 1, 2))[0].tolist()
+    seed, salt = np.asarray(random_bits(key, 1, 2))[0].tolist()
     agent, rewards, stride = policy.agent(salt), [], 1
     with env.filmed() as simulator:
         obs, _ = simulator.reset(seed=seed)
@@ -77,7 +77,7 @@ def _filmed(policy: AnyPolicy, env: Any, key: Array) -> _Film:
                 pictures[step] = painting.shrunk(simulator.render())
             if terminated or truncated:
                 break
-            if len(pictures) == MOST_FRAMES:  # The episode's length is not known beforehand.
+            if len(pictures) == MAX_FRAMES:  # The episode's length is not known beforehand.
                 stride *= 2
                 pictures = {at: each for at, each in pictures.items() if at % stride == 0}
     return pictures, np.array(rewards, float)

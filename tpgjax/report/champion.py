@@ -7,17 +7,17 @@ import jax
 from matplotlib.figure import Figure
 
 from envs_jax import Classification, InputError
-from tpgjax.chance import seed_key
+from tpgjax.backend.random import seed_key
+from tpgjax.evaluation.usage import wins
+from tpgjax.export.edges import busiest, edges
+from tpgjax.export.listing import legend, program_lines
 from tpgjax.features.notation import notation
-from tpgjax.features.policy import FeaturePolicy
 from tpgjax.heads.network import NetworkHead
-from tpgjax.heads.policy import Policy
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import Policy
 from tpgjax.report import graph_plot, weight_plot
 from tpgjax.report.animation import animation
-from tpgjax.report.edges import busiest, edges
 from tpgjax.report.figures import svg
-from tpgjax.report.listing import legend, program_lines
-from tpgjax.runs.usage import wins
 
 _EPISODES, _SAMPLES = 100, 1000  # in which wins are counted
 _WIDEST_BESIDE = 10  # inches; a wider graph would shrink too much beside its programs
@@ -68,7 +68,7 @@ def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
 
 def _features(policy: FeaturePolicy) -> dict[str, Any]:
     panels, sizes = weight_plot.panels(policy), policy.features.group_sizes()
-    shown = panels[: weight_plot.MOST_PANELS]
+    shown = panels[: weight_plot.MAX_PANELS]
     return {
         "picture": embedded(weight_plot.draw(policy, shown)),
         "panels": len(panels),

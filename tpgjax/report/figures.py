@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tpgjax.report.text import printable
+from tpgjax.export.text import printable
 
 INK, FAINT, RULE = "#1f2933", "#66727f", "#dfe3e8"
 COLOURS = (

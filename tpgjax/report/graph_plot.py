@@ -12,11 +12,11 @@ from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from envs_jax.settings import check_number
+from tpgjax.export.edges import MAX_EDGES, Edge, busiest, edges
+from tpgjax.export.text import percent, printable
 from tpgjax.graphs.graph import ATOMIC
-from tpgjax.heads.policy import Policy
-from tpgjax.report.edges import MOST_EDGES, Edge, busiest, edges
+from tpgjax.policies.policy import Policy
 from tpgjax.report.figures import FAINT, INK, PLAIN, colour
-from tpgjax.report.text import percent, printable
 
 Node = int | tuple[int, int]  # a team, or the team and place of an atomic learner
 Place = tuple[float, float]
@@ -24,7 +24,7 @@ _COLUMN, _ROW, _RADIUS, _LETTER = 1.1, 0.42, 0.17, 0.08  # inches
 _LINK = "#9aa5b1"
 
 
-def plot_graph(policy: Policy, wins: ArrayLike | None = None, most: int = MOST_EDGES) -> Figure:
+def plot_graph(policy: Policy, wins: ArrayLike | None = None, most: int = MAX_EDGES) -> Figure:
     """Draw a graph's teams as circles, and its learners as edges to teams or actions.
 
     Args:

@@ -8,17 +8,17 @@ import jinja2
 import numpy as np
 
 from envs_jax import InputError
-from tpgjax.features.policy import FeaturePolicy
-from tpgjax.heads.policy import Policy
-from tpgjax.report import text
+from tpgjax.export import text
+from tpgjax.files.folder import policy_path, score_name
+from tpgjax.files.records import Record, read_records
+from tpgjax.files.sweep import Sweep, setting_text
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import Policy
 from tpgjax.report.champion import champion, embedded
 from tpgjax.report.ranking import best_first, interval, ranked_rows
 from tpgjax.report.score_plots import plot_curves, plot_scores, plot_sweep
-from tpgjax.runs.folder import policy_path, score_name
-from tpgjax.runs.records import Record, read_records
-from tpgjax.runs.sweep import Sweep, setting_text
 
-_MOST_BARS, _MOST_CURVES = 30, 6
+_MAX_BARS, _MAX_CURVES = 30, 6
 _SIZES = "learners", "teams", "groups"
 
 _TEMPLATES = jinja2.Environment(
@@ -95,8 +95,8 @@ def _sweep(sweep: Sweep, records: list[Record], scores: list[list[float]]) -> di
         settings = (f"{key} = {setting_text(value)}" for key, value in points[i].items())
         return f"point {i}: {', '.join(settings)}"
 
-    bars = {label(i): scores[i] for i in order[:_MOST_BARS]}
-    curves = {i: records[i].curves("best") for i in order[:_MOST_CURVES]}
+    bars = {label(i): scores[i] for i in order[:_MAX_BARS]}
+    curves = {i: records[i].curves("best") for i in order[:_MAX_CURVES]}
     best = {f"point {i}": each["best"] for i, each in curves.items() if each}
     return {
         "points": len(points),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from tpgjax.report.text import score
-from tpgjax.runs.sweep import Sweep, setting_text
+from tpgjax.export.text import score
+from tpgjax.files.sweep import Sweep, setting_text
 
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:

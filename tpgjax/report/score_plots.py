@@ -9,12 +9,12 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from envs_jax import InputError
+from tpgjax.export.text import printable
 from tpgjax.report.figures import INK, PLAIN, add_legend, colour, name_axes, new_plot
 from tpgjax.report.ranking import interval
-from tpgjax.report.text import printable
 
-_MOST_POINTS = 400  # of a curve
-_MOST_DOTS = 60
+_MAX_POINTS = 400  # of a curve
+_MAX_DOTS = 60
 
 
 def plot_curves(curves: Mapping[str, Sequence[ArrayLike]], unit: str = "mean return") -> Figure:
@@ -41,7 +41,7 @@ def _centiles(name: str, runs: Sequence[ArrayLike]) -> tuple[np.ndarray, np.ndar
     if not rows or any(row.ndim != 1 for row in rows):
         raise InputError(f"the curve {name!r:.100} needs a list of runs, each a list of values")
     longest = max(map(len, rows))
-    shown = np.linspace(0, longest - 1, min(longest, _MOST_POINTS)).round().astype(int)
+    shown = np.linspace(0, longest - 1, min(longest, _MAX_POINTS)).round().astype(int)
     table = np.array([np.append(row, np.nan)[np.minimum(shown, len(row))] for row in rows])
     table[~np.isfinite(table)] = np.nan
     known = ~np.isnan(table).all(0)
@@ -54,7 +54,7 @@ def plot_scores(scores: Mapping[int, float], name: str = "test mean") -> Figure:
     """Plot each seed's test mean, or a histogram of many. Those not finite are left out."""
     finite = {seed: score for seed, score in scores.items() if np.isfinite(score)}
     (figure, axes), values = new_plot(), list(finite.values())
-    if len(finite) > _MOST_DOTS:
+    if len(finite) > _MAX_DOTS:
         axes.hist(values, 30, color=colour(0), rwidth=0.9)
         name_axes(axes, name, "seeds")
         return figure
@@ -76,7 +76,7 @@ def plot_sweep(scores: Mapping[str, Sequence[float]], name: str = "test mean") -
     for row, each in enumerate(scores.values()):
         if len(each) == 0:
             continue
-        seeds = np.sort(each)[np.linspace(0, len(each) - 1, min(len(each), _MOST_DOTS), dtype=int)]
+        seeds = np.sort(each)[np.linspace(0, len(each) - 1, min(len(each), _MAX_DOTS), dtype=int)]
         (marks["seeds"],) = axes.plot(seeds, [row] * len(seeds), "|", color=colour(1), ms=11)
         (marks["95% interval"],) = axes.plot(interval(each), [row, row], color=colour(0), lw=2)
         (marks["mean"],) = axes.plot(np.mean(each), row, "o", color=colour(0))

@@ -5,7 +5,7 @@ from collections.abc import Container
 from envs_jax import Environment
 from envs_jax.settings import Configurable
 from tpgjax.algorithms import Algorithm
-from tpgjax.report.text import table
+from tpgjax.export.text import table
 
 
 def settings_table(owner: type[Configurable], only: Container[str] | None = None) -> str:

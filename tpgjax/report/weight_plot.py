@@ -11,14 +11,14 @@ from matplotlib.patches import Patch
 
 from envs_jax import InputError
 from envs_jax.settings import check_number
+from tpgjax.export.lowered import lowered
+from tpgjax.export.text import count, printable
 from tpgjax.features.notation import leaves
-from tpgjax.features.policy import FeaturePolicy
-from tpgjax.heads.policy import check_policy
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import check_policy
 from tpgjax.report.figures import COLOURS, FAINT, add_legend, colour, name_axes, styled
-from tpgjax.report.lowered import lowered
-from tpgjax.report.text import count, printable
 
-MOST_PANELS = 12
+MAX_PANELS = 12
 _SAMPLES = {1: 200, 2: 60}  # along each of so many axes
 
 
@@ -70,7 +70,7 @@ def _centres(axis: Axis, size: int) -> np.ndarray:
     return axis.low + (axis.high - axis.low) * (np.arange(size) + 0.5) / size
 
 
-def plot_weights(policy: FeaturePolicy, most: int = MOST_PANELS) -> Figure:
+def plot_weights(policy: FeaturePolicy, most: int = MAX_PANELS) -> Figure:
     """Plot how far each feature favours each action, with its tilings added up.
 
     A feature of one measurement gets a line for each action: its weight less the actions' mean. One

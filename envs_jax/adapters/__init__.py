@@ -1,0 +1,1 @@
+"""Tasks from elsewhere: Gymnasium, gymnax and tables of samples."""

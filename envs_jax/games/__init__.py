@@ -1,0 +1,1 @@
+"""The three domains of Mahjourian and Stone."""

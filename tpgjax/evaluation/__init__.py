@@ -1,0 +1,1 @@
+"""Evaluators, which have a population play its episodes, and the scoring of one policy."""

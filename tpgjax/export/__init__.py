@@ -1,0 +1,1 @@
+"""Policies as formulas, C and DOT."""

@@ -1,0 +1,136 @@
+"""A policy as one C99 file and its header."""
+
+import os
+import re
+from pathlib import Path
+
+from envs_jax import InputError
+from tpgjax.export.c_action import action_struct
+from tpgjax.export.c_features import feature_decision
+from tpgjax.export.c_graph import graph_decision
+from tpgjax.export.c_runtime import RUNTIME
+from tpgjax.export.c_unit import Unit, braced, function, identifier, indented, quoted, words_in
+from tpgjax.files.access import error_context, write_text
+from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.policies.policy import Policy, check_policy
+
+_HEADER = """\
+// A policy for {environment}, exported by tpgjax.
+#ifndef TPGJAX_{prefix}_H
+#define TPGJAX_{prefix}_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+// The inputs, in order and unscaled:
+{inputs}
+enum {{ {prefix}_inputs = {count} }};
+
+// All that the policy remembers within an episode.
+typedef struct {{
+{state}
+}} {prefix}_state;
+
+typedef struct {{
+{action}
+}} {prefix}_action;
+
+// Begin an episode.
+void {prefix}_reset({prefix}_state *state);
+
+// Decide on the inputs. {chance}
+{prefix}_action {prefix}_act({parameters});
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+_SOURCE = """\
+// A policy for {environment}, exported by tpgjax. Compile it without -ffast-math.
+#include "{header}"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum {inputs};
+
+{definitions}
+
+void {prefix}_reset({prefix}_state *state)
+{{
+    memset(state, 0, sizeof *state);
+}}
+
+{act}
+"""
+
+
+def export_c(
+    policy: Policy | FeaturePolicy, path: str | os.PathLike[str], prefix: str | None = None
+) -> tuple[Path, Path]:
+    """Write a policy as C99, and its header beside it. Returns both paths, the source's first.
+
+    Args:
+        path: Such as `balance.c`. Older files are replaced.
+        prefix: Starts each public name, as in `balance_act`; by default, the file's name.
+    """
+    check_policy(policy)
+    source, header = paths = c_paths(path)
+    prefix = identifier(source.stem, "policy_") if prefix is None else prefix
+    if not re.fullmatch(r"[A-Za-z]\w*", prefix, re.ASCII):
+        raise InputError(f"a prefix is a name in C, such as 'balance', not {prefix!r:.100}")
+    for target, text in zip(paths, _texts(policy, prefix, header.name), strict=True):
+        write_text(target, text)
+    return paths
+
+
+def c_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """Return where the source and the header go. `path` may end in .c, in .h, or in neither."""
+    path = Path(path)
+    stem = path.stem if path.suffix in (".c", ".h") else path.name
+    paths = path.parent / f"{stem}.c", path.parent / f"{stem}.h"
+    for each in path, *paths:
+        with error_context(each):
+            if each.is_dir():
+                raise InputError("it is a folder; name a file, such as policy.c")
+    if not stem.isprintable() or re.search(r"""["'\\]|\?\?""", stem):
+        raise InputError(f"C cannot include a file named {paths[1].name!r:.100}")
+    return paths
+
+
+def _texts(policy: Policy | FeaturePolicy, prefix: str, header: str) -> tuple[str, str]:
+    env = policy.env
+    unit = Unit(prefix, env.input_names)
+    unit.definitions |= RUNTIME
+    if isinstance(policy, Policy):
+        decision = graph_decision(unit, policy)
+    else:
+        decision = feature_decision(unit, policy)
+    fields, fill = action_struct(unit, env, decision.parts)
+    body = [*decision.lines, f"{prefix}_action action;", *fill, "return action;"]
+    parameters = [f"{prefix}_state *state", f"const float inputs[{prefix}_inputs]", "uint32_t word"]
+    act = function(f"{prefix}_action {prefix}_act", parameters, body)
+    shared = {"prefix": prefix, "environment": quoted(env.name)}
+    is_random = "word" in words_in(*body)
+    return _SOURCE.format(
+        header=header,
+        inputs=braced(unit.inputs),
+        definitions="\n\n".join(unit.needed_by(act)),
+        act=act,
+        **shared,
+    ), _HEADER.format(
+        inputs="\n".join(f"//   {i}: {quoted(name)}" for i, name in enumerate(env.input_names)),
+        count=len(env.input_names),
+        state="\n".join(indented(unit.fields or ["char unused; // It remembers nothing."])),
+        action="\n".join(indented(fields)),
+        chance="Pass a new random word on each step." if is_random else "The word is not used.",
+        parameters=", ".join(parameters),
+        **shared,
+    )

@@ -1,0 +1,1 @@
+"""Policy files, configs, checkpoints and run folders."""

@@ -1,0 +1,174 @@
+"""The layout of a policy file, and its limits."""
+
+import collections
+import json
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from envs_jax.environment import MAX_INPUTS
+from envs_jax.settings import InputError, check_number, unknown
+from tpgjax.features.groups import MAX_GROUPS
+from tpgjax.files.access import List, check_version, parse_object
+from tpgjax.graphs.graph import MAX_TEAM_SIZE
+from tpgjax.programs.program import MAX_PROGRAM_LENGTH
+
+Pair = Annotated[List[float], Field(min_length=2, max_length=2)]  # a gain and a bias
+FORMAT, VERSION = "tpgjax-policy", 1
+NOT_FINITE = "$float"  # the key of a setting such as {"$float": "inf"}, since JSON has no inf
+MAX_MEGABYTES = 64
+MAX_LEARNERS = 2**15
+MAX_TEAMS = 2**15
+MAX_LINES, MAX_LASTING = 2**21, 2**20  # padding included, which takes no room in the file
+
+
+class _Record(pydantic.BaseModel, strict=True, extra="forbid"):
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        return given
+
+
+class BoxRecord(_Record):
+    low: List[float]
+    high: List[float]
+
+
+class NetworkRecord(_Record):
+    reads: Literal["memory", "bids"]
+    module: str
+    noise: float
+    parameters: dict[str, Any]
+
+
+class EnvironmentRecord(_Record):
+    name: str
+    own: bool = False  # a user's class, though it has a built-in one's name
+    inputs: List[str] = Field(min_length=1, max_length=MAX_INPUTS)
+    actions: int | BoxRecord | List[int | BoxRecord]
+    settings: dict[str, Any] = {}
+
+    @pydantic.field_validator("settings")
+    @classmethod
+    def _read_infinities(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        def read(entry: dict[str, Any]) -> Any:
+            return float(str(entry[NOT_FINITE])) if entry.keys() == {NOT_FINITE} else entry
+
+        return {k: json.loads(json.dumps(v), object_hook=read) for k, v in settings.items()}
+
+    @pydantic.model_validator(mode="after")
+    def _check_names(self) -> Self:
+        ((name, count),) = collections.Counter(self.inputs).most_common(1)
+        if count > 1:
+            raise InputError(f"the input {name!r:.100} appears twice")
+        # JSON can hold half of a character, which could not be printed.
+        json.dumps([self.inputs, self.settings], ensure_ascii=False).encode()
+        return self
+
+
+class LearnerRecord(_Record):
+    action: int | None = None
+    team: int | None = None
+    program: List[str] = Field(max_length=MAX_PROGRAM_LENGTH)
+    action_program: List[str] | None = Field(None, max_length=MAX_PROGRAM_LENGTH)
+
+
+class ComponentsRecord(_Record):
+    points: List[str] = Field([], max_length=MAX_INPUTS)
+    landmarks: dict[str, List[float]] = {}
+    field: BoxRecord | None = None
+    flags: List[str] = Field([], max_length=MAX_INPUTS)
+    scalars: dict[str, List[float]] = {}
+
+
+class GroupRecord(_Record):
+    feature: str
+    weights: List[List[float]]  # for each action, one for each tile
+
+
+class MachineRecord(_Record):
+    instructions: Any  # the name of a set, or a list of the names of instructions
+    registers: int
+    lasting_registers: bool = False
+    memory: Any = "none"  # its name, or the chance of a write for each row
+    scaling: dict[str, Pair] = {}
+
+
+class BidRecord(_Record):
+    scaling: Pair
+    program: List[str] = Field(max_length=MAX_PROGRAM_LENGTH)
+
+
+class ProgramsRecord(MachineRecord):
+    bids: dict[str, BidRecord] = Field(min_length=1, max_length=256)
+
+
+class _FileRecord(_Record):
+    format: str
+    version: int
+    environment: EnvironmentRecord
+
+
+class FeatureRecord(_FileRecord):
+    """The file of a feature agent."""
+
+    head: Literal["features"]
+    components: ComponentsRecord
+    programs: ProgramsRecord | None = None
+    groups: List[GroupRecord] = Field(min_length=1, max_length=MAX_GROUPS)
+
+
+class GraphRecord(_FileRecord, MachineRecord):
+    """The file of a graph. The last team is the root."""
+
+    head: Literal["atomic", "action-programs", "linear-gp", "network"]
+    network: NetworkRecord | None = None
+    teams: List[Annotated[List[int], Field(min_length=1, max_length=MAX_TEAM_SIZE)]] = Field(
+        min_length=1, max_length=MAX_TEAMS
+    )
+    learners: List[LearnerRecord] = Field(min_length=1, max_length=MAX_LEARNERS)
+
+    @pydantic.model_validator(mode="after")
+    def _check_numbers(self) -> Self:
+        for i, members in enumerate(self.teams):
+            for member in members:
+                check_number(f"a member of team {i}", member, int, 0, len(self.learners) - 1)
+        leaf_key = {"atomic": "action", "network": None}.get(self.head, "action_program")
+        for i, learner in enumerate(self.learners):
+            keys = {key for key, value in learner if value is not None} - {"program"}
+            if keys == {"team"}:
+                check_number(f"learner {i}'s team", learner.team, int, 0, len(self.teams) - 1)
+            elif keys != {leaf_key} - {None}:
+                raise InputError(
+                    f"with this head, learner {i} needs either team or {leaf_key or 'nothing else'}"
+                )
+            elif leaf_key == "action" and isinstance(actions := self.environment.actions, int):
+                check_number(f"learner {i}'s action", learner.action, int, 0, actions - 1)
+        return self
+
+    @property
+    def longest_program(self) -> int:
+        return max(max(len(one.program), len(one.action_program or ())) for one in self.learners)
+
+    @pydantic.model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        lines = len(self.learners) * self.longest_program
+        check_number("learners × lines of the longest program", lines, int, 0, MAX_LINES)
+        if self.lasting_registers:
+            size = len(self.teams) * max(map(len, self.teams)) * self.registers
+            check_number("teams × largest team × lasting registers", size, int, 1, MAX_LASTING)
+        return self
+
+
+def parse_record(text: bytes) -> GraphRecord | FeatureRecord:
+    """Check what a file holds, or is to hold."""
+    content = parse_object(text)
+    if content.get("format") != FORMAT:
+        raise InputError(f'not a policy file, which has "format": "{FORMAT}"')
+    check_version(content.get("version"), VERSION)
+    has_features = content.get("head") == "features" or {"components", "groups"} <= content.keys()
+    return (FeatureRecord if has_features else GraphRecord).model_validate(content)

@@ -1,0 +1,1 @@
+"""Learning from episodes: rollouts, their returns, Sarsa(λ) and REINFORCE."""

@@ -1,0 +1,1 @@
+"""Finished policies: their agents, prediction and pruning."""

@@ -1,1 +1,0 @@
-"""Playing many policies for many episodes."""

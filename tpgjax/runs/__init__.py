@@ -1,1 +1,0 @@
-"""The host side: devices, the training loop, and files."""

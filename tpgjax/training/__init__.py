@@ -1,0 +1,1 @@
+"""The loop on the host: batches of runs, experiments, hosts and signals."""

@@ -1,0 +1,128 @@
+"""A run or a sweep in its folder: starting it, resuming it, and recording what it gives."""
+
+import contextlib
+import functools
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envs_jax import InputError
+from tpgjax.evaluation.faults import announce
+from tpgjax.files.access import claimed
+from tpgjax.files.checkpoints import Checkpoints
+from tpgjax.files.config import Config
+from tpgjax.files.folder import CHECKPOINTS, SWEEP_FILE, RunFolder, new_folder, refuse_used
+from tpgjax.files.identity import LENGTHS
+from tpgjax.files.reopening import refuse_others, reopen
+from tpgjax.files.sweep import Sweep, find_points
+from tpgjax.training.hosts import is_first_host, on_first_host
+from tpgjax.training.signals import held_signals
+from tpgjax.training.trainer import Run, Trainer
+
+
+class Experiment(NamedTuple):
+    """A folder that this process has claimed. A plain run is its own only point."""
+
+    path: Path
+    points: list[RunFolder]
+    sweep: Sweep | None
+
+    @property
+    def unfinished(self) -> list[tuple[RunFolder, int]]:
+        pairs = [(point, point.finished) for point in self.points]
+        return [(p, seed) for p, done in pairs for seed in p.config.seeds if seed not in done]
+
+    def train(
+        self,
+        on_generation: Callable[[RunFolder, int, int, Any], None],
+        on_run: Callable[[RunFolder, dict[str, Any]], None],
+        checkpoint_seconds: float | None,
+    ) -> None:
+        """Train whatever is not finished. Only the first process records and reports."""
+        work = self.unfinished
+        failures: list[InputError] = []
+
+        def report(index: int, generation: int, info: Any) -> None:
+            if is_first_host() and not failures:
+                point, seed = work[index]
+                try:
+                    point.metrics.add(seed, generation, info)
+                except InputError as error:  # Stop where all hosts can, or the others would wait.
+                    failures.append(error)
+                    signals.append(signal.SIGTERM)
+                on_generation(point, seed, generation, info)
+
+        def record(point: RunFolder, seed: int, result: Any) -> None:
+            on_run(point, point.record_run(seed, result))
+
+        runs = Run.each([point.config.algo for point, _ in work], [seed for _, seed in work])
+        checkpoints = Checkpoints(self.path / CHECKPOINTS, checkpoint_seconds)
+        with held_signals() as signals:
+            try:
+                for index, result in Trainer(report, checkpoints, signals).train(runs):
+                    on_first_host(functools.partial(record, *work[index], result))
+            finally:
+                if failures:
+                    raise failures[0]
+                if is_first_host():
+                    self._tidy()
+
+    def check_scores(self) -> None:
+        """Say why any run that was just trained scored −∞. It is an error if all are useless."""
+        verdicts = {
+            str(point.policy_path(seed).parent): each
+            for point in self.points
+            for seed, each in point.verdicts.items()
+        }
+        announce(verdicts, sum(len(point.config.seeds) for point in self.points))
+
+    def _write_configs(self) -> None:
+        for point in self.points:
+            point.write_config()
+
+    def _tidy(self) -> None:
+        for point in self.points:
+            point.tidy()
+        if self.sweep:
+            self.sweep.write_results(self.path, self.points)
+
+
+@contextlib.contextmanager
+def started(
+    configs: Sequence[Config], sweep: Sweep | None, path: Path | None
+) -> Iterator[Experiment]:
+    """Claim a new folder, by default in runs/, and write down what is to be trained."""
+    name = "sweep" if sweep else configs[0].algo.env.name
+    path = path or on_first_host(lambda: new_folder(name)) or Path("runs")
+    with claimed(path):
+        on_first_host(lambda: refuse_used(path))
+        points = list(map(RunFolder, sweep.paths(path) if sweep else [path], configs))
+        experiment = Experiment(path, points, sweep)
+        on_first_host(experiment._write_configs)
+        if sweep:  # last, since it marks the folder as one to resume
+            on_first_host(lambda: sweep.write(path, {}))
+        yield experiment
+
+
+@contextlib.contextmanager
+def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
+    """Claim a folder that holds a run or a sweep, perhaps to give it more generations."""
+    find_points(path)  # before the claim, which would make the folder
+    if path.name.startswith("point-") and (path.parent / SWEEP_FILE).exists():
+        raise InputError(f"{path} is part of a sweep; resume {path.parent}")
+    with claimed(path):
+        paths, sweep, given = find_points(path)
+        if sweep and (swept := changes.keys() & sweep.grid):
+            raise InputError(f"{min(swept)} is in the grid, so it cannot be changed")
+        changes = {name: given[name] for name in LENGTHS if name in given} | changes
+        experiment = Experiment(path, [reopen(each, changes) for each in paths], sweep)
+        if sweep:
+            sweep.check(path)
+        refuse_others(Checkpoints(path / CHECKPOINTS), experiment.points)
+        on_first_host(lambda: None)  # All have read the folder before it changes.
+        if sweep:  # first, so that a kill cannot leave only some points extended
+            on_first_host(lambda: sweep.write(path, changes))
+        on_first_host(experiment._write_configs)
+        on_first_host(experiment._tidy)
+        yield experiment
