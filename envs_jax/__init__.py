@@ -10,13 +10,12 @@ from envs_jax.classic.acrobot import Acrobot, AcrobotState
 from envs_jax.classic.cartpole import CartPole, CartPoleState, ContinuousCartPole
 from envs_jax.classic.mountain_car import ContinuousMountainCar, MountainCar, MountainCarState
 from envs_jax.classic.pendulum import Pendulum, PendulumState
-from envs_jax.components import Components
+from envs_jax.components import Components, Point
 from envs_jax.environment import Environment, Step
 from envs_jax.games.keepaway import Keepaway
 from envs_jax.games.knight_joust import KnightJoust
 from envs_jax.games.mini_soccer import MiniSoccer
-from envs_jax.imports import imported
-from envs_jax.plane import Point
+from envs_jax.own_code import imported
 from envs_jax.settings import InputError, look_up, setting
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax.columns import observed
+from envs_jax.adapters.data import observed
 from envs_jax.components import Components
 from envs_jax.settings import Configurable, InputError, setting
 from envs_jax.shapes import Shape

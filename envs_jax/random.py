@@ -6,7 +6,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 
-def scramble(word: Array) -> Array:
+def mix_bits(word: Array) -> Array:
     """Mix a word's bits, one to one, with the finaliser of MurmurHash3."""
     word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
     word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
@@ -15,10 +15,10 @@ def scramble(word: Array) -> Array:
 
 def derive(word: Array, number: ArrayLike) -> Array:
     """Return another random word for each number: a light `fold_in`."""
-    return scramble(word + (jnp.uint32(number) + 1) * jnp.uint32(0x9E3779B9))
+    return mix_bits(word + (jnp.uint32(number) + 1) * jnp.uint32(0x9E3779B9))
 
 
-def fraction(word: Array) -> Array:
+def uniform(word: Array) -> Array:
     """Return a uniform number in [0, 1)."""
     return (word >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
@@ -30,4 +30,4 @@ def uniforms(key: Array, count: int) -> list[Array]:
     3
     """
     high, low = jax.random.key_data(key)[-2:]
-    return [fraction(derive(high ^ derive(low, i), i)) for i in range(count)]
+    return [uniform(derive(high ^ derive(low, i), i)) for i in range(count)]

@@ -14,9 +14,8 @@ from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
 from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG, Candidates, Lineup, Results, TPGState
-from tpgjax.backend.devices import use_all_cores
+from tpgjax.backend.devices import use_all_cores, use_devices
 from tpgjax.backend.loops import use_schedule
-from tpgjax.backend.sharding import use_devices
 from tpgjax.evaluation.row_by_row import play
 from tpgjax.evaluation.scoring import evaluate
 from tpgjax.evaluation.tracing import Trace, trace

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax.cells import labels_of
-from envs_jax.columns import names_of, refuse_reordered, refuse_repeats, table_of
+from envs_jax.adapters.data import labels_of, names_of, refuse_reordered, refuse_repeats, table_of
 from envs_jax.environment import MAX_INPUTS, Environment, Step
 from envs_jax.settings import InputError, check_number, static
 from envs_jax.spaces import Discrete

@@ -14,9 +14,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from envs_jax.adapters.data import reals_of
 from envs_jax.adapters.fitting import fitter
 from envs_jax.adapters.foreign import Spaces
-from envs_jax.cells import reals_of
 from envs_jax.own_code import OwnCodeError, describe, locate, note_place, place_of
 from envs_jax.settings import InputError
 

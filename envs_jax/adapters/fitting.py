@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from envs_jax.cells import cell_name, reals_of
-from envs_jax.columns import keys_of
+from envs_jax.adapters.data import cell_name, keys_of, reals_of
 from envs_jax.settings import InputError
 
 Fitter = Callable[[Any], Any]

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from envs_jax.adapters.data import keys_of, observed
 from envs_jax.adapters.fitting import Fitter, fitter, options_of
-from envs_jax.columns import keys_of, observed
-from envs_jax.digests import digest
 from envs_jax.environment import MAX_INPUTS, Environment
+from envs_jax.own_code.digests import digest
 from envs_jax.settings import InputError, brief, check_number, static
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 

@@ -12,8 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from envs_jax.adapters.copies import Checked, call_own, vector_of
 from envs_jax.adapters.foreign import Foreign, Options, Spaces
 from envs_jax.environment import MAX_EPISODE_STEPS
-from envs_jax.imports import imported
-from envs_jax.own_code import OwnCodeError, describe, locate
+from envs_jax.own_code import OwnCodeError, describe, imported, locate
 from envs_jax.settings import InputError, setting, unknown
 
 _OF_MAKE = inspect.signature(gymnasium.make).parameters

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import trig
-from envs_jax.components import Components, corners
+from envs_jax.components import Components, Point, corners
 from envs_jax.environment import Environment, Step, time_limit
-from envs_jax.plane import Point
 from envs_jax.random import uniforms
 from envs_jax.shapes import GRASS, OURS, THEIRS, Disc, Shape, ball, rectangle
 from envs_jax.spaces import Box, Discrete

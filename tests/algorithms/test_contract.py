@@ -64,7 +64,7 @@ def test_shapes_are_fixed_and_one_trace_serves(algo, result):
 
 def test_the_lock_step_schedule_lowers_for_cuda(algo, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(tpgjax.graphs.lock_step_walk, "TICKS", 2)
+    monkeypatch.setattr(tpgjax.graphs.lock_step_walk, "STEPS_PER_CALL", 2)
     with tpgjax.use_schedule("lock-step"):
         exported = jax.export.export(jax.jit(algo.step), platforms=["cuda"])
         assert "small_call" not in exported(jax.eval_shape(algo.init, KEY)).mlir_module()

@@ -9,7 +9,7 @@ import envs_jax
 import tpgjax
 from tests.helpers import assert_same
 from tpgjax.algorithms.feature_discovery import Trained
-from tpgjax.features.credit import Credit
+from tpgjax.features.evolution import Credit
 
 KEY = jax.random.key(0)
 ENV = envs_jax.make("knight-joust")

@@ -13,7 +13,7 @@ PRELUDE = """
 import sys, time, jax, jax.numpy as jnp, numpy as np
 jax.numpy.zeros(1)
 import envs_jax, tpgjax
-from tpgjax.backend.sharding import deal
+from tpgjax.backend.devices import deal
 
 def pause(seconds):
     time.sleep(float(np.max(seconds)))
@@ -108,7 +108,7 @@ def test_xla_knows_the_flags_and_they_spare_the_barrier(python):
     code = """
         import jax, tpgjax
         tpgjax.use_all_cores()
-        total = jax.jit(lambda: tpgjax.backend.sharding.deal(lambda core: (core, None), 2)[0])
+        total = jax.jit(lambda: tpgjax.backend.devices.deal(lambda core: (core, None), 2)[0])
         print(total(), "tpgjax_barrier" in total.lower().as_text())
     """
     is_newer = jax.__version_info__ > collectives._NEWEST_WITH_LIMITS

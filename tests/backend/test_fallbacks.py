@@ -30,7 +30,9 @@ def test_a_kernel_becomes_plain_code(monkeypatch, name):
 
 
 def test_only_unknown_options_and_values_are_dropped():
-    assert kernel.known_options(kernel.IN_TURN | {"xla_gone": True}) == kernel.IN_TURN
+    assert (
+        kernel.known_options(kernel.SINGLE_THREADED | {"xla_gone": True}) == kernel.SINGLE_THREADED
+    )
     assert kernel.known_options({"xla_cpu_scheduler_type": "GONE"}) == {}
 
 

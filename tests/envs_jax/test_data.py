@@ -9,7 +9,7 @@ import pytest
 
 import tpgjax
 from envs_jax import Classification, InputError
-from envs_jax.columns import table_of
+from envs_jax.adapters.data import table_of
 from tests.helpers import load_content, policy_content
 
 TABLE = np.array([[1.0, 10], [2, 20], [3, 40]])

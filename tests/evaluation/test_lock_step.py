@@ -20,7 +20,7 @@ KEY = jax.random.key(0)
 @pytest.fixture
 def hurried(monkeypatch):
     """With few ticks and lanes, decisions take several calls and lanes several games."""
-    monkeypatch.setattr(tpgjax.graphs.lock_step_walk, "TICKS", 2)
+    monkeypatch.setattr(tpgjax.graphs.lock_step_walk, "STEPS_PER_CALL", 2)
     monkeypatch.setattr(lock_step, "_MAX_LANES", 7)
 
 
@@ -92,7 +92,7 @@ def test_a_round_is_a_few_kernels_and_no_condition(monkeypatch, cartpole):
     body = re.search(rf"^{name} .*?^}}", text, re.MULTILINE | re.DOTALL)[0]
     # A CPU fuses less than a GPU, since it gives a fusion only one result. How much less
     # depends on the version of JAX.
-    assert 0 < body.count(" fusion(") <= 24 * tpgjax.graphs.lock_step_walk.TICKS
+    assert 0 < body.count(" fusion(") <= 24 * tpgjax.graphs.lock_step_walk.STEPS_PER_CALL
 
 
 def test_lanes_are_limited_by_memory(monkeypatch, cartpole):

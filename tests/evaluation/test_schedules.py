@@ -87,7 +87,7 @@ def test_in_lock_step_or_without_kernels_on_three_devices(python):
 
     expected = run("row-by-row", "tpgjax.backend.kernel._SAFE = set()")
     assert expected[1:] == [0, 1, True]
-    assert run("lock-step", "tpgjax.graphs.lock_step_walk.TICKS = 2") == expected
+    assert run("lock-step", "tpgjax.graphs.lock_step_walk.STEPS_PER_CALL = 2") == expected
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import envs_jax
 from tests.helpers import stack
 from tpgjax.features import evolution
 from tpgjax.features.agents import Agents
-from tpgjax.features.credit import Credit, components_in
+from tpgjax.features.evolution import Credit, components_in
 from tpgjax.features.notation import assemble, notation, parse
 
 ENV = envs_jax.make("cartpole")
@@ -15,7 +15,9 @@ A, B = "Scalar(angle)[0.31]", "Scalar(spin)"
 
 def sets(*texts):
     groups = [parse(text, ENV.components, ()) for text in texts]
-    return stack([assemble(each, ENV.components, ENV.input_names, room=(2, 2)) for each in groups])
+    return stack(
+        [assemble(each, ENV.components, ENV.input_names, capacity=(2, 2)) for each in groups]
+    )
 
 
 def test_survivors_skip_those_who_print_like_a_better_one():
@@ -53,9 +55,9 @@ def test_cost_lowers_a_score_of_either_sign(sign, eta):
 
 def test_online_evolution_deals_more_episodes_to_better_agents():
     means = np.random.default_rng(0).permutation(100).astype(np.float32)
-    quotas = np.asarray(evolution.deal_episodes(means, 100))[means.argsort()]
+    quotas = np.asarray(evolution.allocate_episodes(means, 100))[means.argsort()]
     assert (np.diff(quotas) >= 0).all()
-    assert quotas[0] < 20 < 300 < quotas[-1] <= 100 * evolution.LARGEST_QUOTA
+    assert quotas[0] < 20 < 300 < quotas[-1] <= 100 * evolution.MAX_QUOTA
     assert abs(quotas.sum() - 100 * 100) < 20
 
 
@@ -68,8 +70,8 @@ def test_credit_goes_to_what_survivors_use():
         [0, 0, 0, 1],
         [1, 0, 0, 0],
     ]
-    credit = Credit.none(4).earned(uses, np.array([True, True, False, False]))
-    np.testing.assert_allclose(credit.favour(1.0), [2 / 2.5, 1, 4 / 3, 1], rtol=1e-6)
+    credit = Credit.zeros(4).updated(uses, np.array([True, True, False, False]))
+    np.testing.assert_allclose(credit.factors(1.0), [2 / 2.5, 1, 4 / 3, 1], rtol=1e-6)
 
 
 def test_a_dropped_group_takes_its_weights_and_leaves_their_mean_to_the_new_one():

@@ -10,7 +10,7 @@ import pytest
 
 import envs_jax
 import tpgjax
-from envs_jax.random import derive, fraction, uniforms
+from envs_jax.random import derive, uniform, uniforms
 from tests.helpers import assert_uniform, cpu_only, stack
 from tpgjax.backend.random import key_of
 from tpgjax.features.fixed_sets import tabular
@@ -65,7 +65,7 @@ def luck(seed):
     high, low = derive(seed[0], episode), seed[1] + 2 * time
     words = derive(high, low + 1)
     draws = jax.vmap(jax.vmap(percentiles))(key_of(high, low))
-    return jnp.stack(draws, -1), fraction(derive(words, 0)), fraction(words)
+    return jnp.stack(draws, -1), uniform(derive(words, 0)), uniform(words)
 
 
 def active_tiles(groups):
@@ -111,7 +111,7 @@ def dense_sarsa(env, groups, weights, seed, rules):
 def population(count):
     def feature_set(groups):
         leaves = [[Leaf(SCALAR, (Probe.input_names[i],), o, 10) for i, o in g] for g in groups]
-        return assemble(leaves, Probe.components, Probe.input_names, room=(20, 3))
+        return assemble(leaves, Probe.components, Probe.input_names, capacity=(20, 3))
 
     sets = list(map(feature_set, SETS))
     sets = [sets[i % 3] for i in range(count)]

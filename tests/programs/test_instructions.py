@@ -13,7 +13,7 @@ import tpgjax
 from tests import oracle
 from tests.helpers import Guess
 from tpgjax import CANONICAL, READ, STABLE, InputError, Instruction, Machine
-from tpgjax.programs.declarations import check_declarations
+from tpgjax.programs.instructions import check_declarations
 
 INSTRUCTIONS = list(dict.fromkeys(CANONICAL + STABLE))
 A, B = np.float32(list(itertools.product([-2.5, -1, 0, 0.3, 1, 7], repeat=2))).T

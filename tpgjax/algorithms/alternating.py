@@ -12,9 +12,9 @@ from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.tpg import TPGState
+from tpgjax.backend.devices import replicate
 from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.loops import batch_max, count_up
-from tpgjax.backend.sharding import on_all_cores
 from tpgjax.backend.tables import tree_where
 from tpgjax.heads.network import NetworkActor
 from tpgjax.learning.reinforce import MAX_EXPERIENCE, Experience, explore, policy_gradient
@@ -60,7 +60,7 @@ class TPGAlternating(TPGMemory):
         return TPGMemory(self.env, params, **settings)._with(scaling=self.machine.scaling)
 
     def init(self, key: Array) -> Any:
-        params = on_all_cores(jax.tree.map(jnp.asarray, self.head.params))
+        params = replicate(jax.tree.map(jnp.asarray, self.head.params))
         return AlternatingState(self.evolution().init(key), params)
 
     def step(self, state: Any) -> tuple[Any, Info]:

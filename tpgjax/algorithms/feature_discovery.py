@@ -12,13 +12,13 @@ from envs_jax.random import uniforms
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import spread_of
 from tpgjax.algorithms.discovery import Discovery
+from tpgjax.backend.devices import replicate
 from tpgjax.backend.loops import map_rows
-from tpgjax.backend.sharding import on_all_cores
-from tpgjax.backend.tables import copies, index_mask, resize, take, tree_where
+from tpgjax.backend.tables import index_mask, repeat_rows, resize, take, tree_where
 from tpgjax.evaluation.tracing import returns_of
 from tpgjax.features import evolution
 from tpgjax.features.agents import Agents
-from tpgjax.features.credit import Credit, components_in
+from tpgjax.features.evolution import Credit, components_in
 from tpgjax.features.featurizers import SamplingWeights, mutate_features
 from tpgjax.features.groups import MAX_GROUPS, FeatureSet
 from tpgjax.features.measures import MAX_WEIGHTS
@@ -99,20 +99,20 @@ class FeatureDiscovery(Discovery):
         state = DiscoveryState(
             key=key,
             generation=jnp.int32(0),
-            agents=Agents(copies(empty, self.agents), pool),
+            agents=Agents(repeat_rows(empty, self.agents), pool),
             survivors=jnp.zeros(self.agents, jnp.int32),
             survivor_count=jnp.int32(0),
             fitness=jnp.zeros(self.agents, jnp.float32),
             programs=programs,
             credit=(
-                Credit.none(len(self.odds)),
-                Credit.none(len(empty.vocabulary.components.names)),
+                Credit.zeros(len(self.odds)),
+                Credit.zeros(len(empty.vocabulary.components.names)),
             ),
             best=(empty, pool[: room * _LARGEST_SHARE * _TILES], programs),
             best_score=jnp.float32(-jnp.inf),
             overflow=jnp.bool_(False),
         )
-        return on_all_cores(state)
+        return replicate(state)
 
     def step(self, state: DiscoveryState) -> tuple[DiscoveryState, DiscoveryInfo]:
         # As constants, the settings and physics would round differently from traced ones.
@@ -151,8 +151,8 @@ class FeatureDiscovery(Discovery):
         fresh = jnp.where(groups > 0, jnp.float32(fresh), best)
         agents = evolution.inherit(old, after, evolution.Inheritance(parents, factor, fresh, *gaps))
         if self.darwinian:
-            agents = evolution.untaught(agents, best)
-        cramped = (after.count.max() > after.room) | (after.tiles.max() > len(state.best[1]))
+            agents = evolution.reset_weights(agents, best)
+        cramped = (after.count.max() > after.capacity) | (after.tiles.max() > len(state.best[1]))
         overflow = state.overflow | agents.overflow | cramped
         return Offspring(agents, programs, featurizers, state.generation, keys.episodes, overflow)
 
@@ -173,8 +173,8 @@ class FeatureDiscovery(Discovery):
         shared = self.episodes - half
         agents, scores, steps = lessons(brood.agents, brood.key, shared, shared)
         if half:
-            key, most = jax.random.fold_in(brood.key, 1), evolution.LARGEST_QUOTA * half
-            quotas = evolution.deal_episodes(floored(scores).mean(1), half)
+            key, most = jax.random.fold_in(brood.key, 1), evolution.MAX_QUOTA * half
+            quotas = evolution.allocate_episodes(floored(scores).mean(1), half)
             agents, later, more = lessons(agents, key, most, quotas)
             mean = floored(jnp.concatenate([scores, later], 1)).sum(1) / jnp.float32(
                 scores.shape[1] + quotas
@@ -198,7 +198,7 @@ class FeatureDiscovery(Discovery):
         champion = *agents.one(survivors[0], len(state.best[1])), programs
         made_by = featurizers[:, None] == jnp.arange(len(self.odds), dtype=jnp.int32)[None]
         uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
-        credit = tuple(c.earned(u, survives) for c, u in zip(state.credit, uses, strict=True))
+        credit = tuple(c.updated(u, survives) for c, u in zip(state.credit, uses, strict=True))
         policy = FeaturePolicy(self.env, *champion)
         score = merit(returns_of(policy, self.env, keys.validation, self.validation_episodes))
         is_best = (score > state.best_score) | (state.generation == 0)
@@ -223,7 +223,7 @@ class FeatureDiscovery(Discovery):
 
     def grow(self, state: DiscoveryState) -> DiscoveryState:
         features, weights, programs = state.best
-        groups = min(2 * features.room, MAX_GROUPS)
+        groups = min(2 * features.capacity, MAX_GROUPS)
         return state._replace(
             agents=state.agents.resized(groups, 2 * len(state.agents.weights)),
             best=(features.resized(groups), resize(weights, 2 * len(weights)), programs),
@@ -238,7 +238,7 @@ class FeatureDiscovery(Discovery):
         self, state: DiscoveryState, key: Array
     ) -> tuple[Programs | None, SamplingWeights]:
         """Renew the programs that no survivor measures, and weigh the featurizers' choices."""
-        programs, favours = state.programs, [each.favour(self.credit) for each in state.credit]
+        programs, favours = state.programs, [each.factors(self.credit) for each in state.credit]
         if programs is not None:
             survives = _marked(state.survivors, state.survivor_count)
             used = (components_in(state.agents.features) & survives[:, None]).any(0)

@@ -8,7 +8,7 @@ from envs_jax import Classification, Discrete, InputError, Space
 from envs_jax.settings import check_number, fixed
 from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.tpg import TPG, Candidates, Results, TPGState
-from tpgjax.backend.sharding import scan_rows_on_all_cores
+from tpgjax.backend.devices import sharded_scan_rows
 from tpgjax.backend.tables import gather, length, resize, take
 from tpgjax.graphs.graph import MAX_TEAM_SIZE, Graph, Team
 from tpgjax.heads.action_programs import ActionProgramHead
@@ -88,7 +88,7 @@ class BidGP(Solitary):
             return scratch, jax.nn.log_sigmoid(jnp.where(is_mine, bids, -bids))
 
         scratch = actor.graph.tape.scratch(self.episodes).load(samples.T)
-        scores = scan_rows_on_all_cores(score, scratch, size, len(teams))
+        scores = sharded_scan_rows(score, scratch, size, len(teams))
         steps = jnp.float32(size) * self.episodes
         return Results(candidates, gather(scores, rows), steps, actor.overflow)
 

@@ -14,8 +14,8 @@ from envs_jax.settings import check_number, resolve
 from tpgjax.algorithms.algorithm import MAX_SCORES, Info
 from tpgjax.algorithms.evolution import Evolution
 from tpgjax.algorithms.tpg import TPG
+from tpgjax.backend.devices import replicate, sharded_scan_rows
 from tpgjax.backend.loops import count_up
-from tpgjax.backend.sharding import on_all_cores, scan_rows_on_all_cores
 from tpgjax.backend.tables import take, zero_rows
 from tpgjax.evaluation.tracing import returns_of
 from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
@@ -145,7 +145,7 @@ class TPGReinforce(Evolution):
         params = jax.vmap(self._module.init, (0, None))(keys, features)
         critic = zero_rows(Critic.blank(len(features)), self.restarts) if self.critic else None
         learned = params, critic, jax.vmap(self._optimizer.init)((params, critic))
-        return on_all_cores(ReinforceState(key, jnp.int32(0), *learned, jnp.bool_(False)))
+        return replicate(ReinforceState(key, jnp.int32(0), *learned, jnp.bool_(False)))
 
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
         # As constants, the settings and physics would round differently from traced ones.
@@ -172,7 +172,7 @@ class TPGReinforce(Evolution):
             return count_up(0, self.updates, update, (room, start))
 
         room, count = Experience.room(self.env, actor, self.batch), jnp.int32(self.restarts)
-        (params, critic), optimizer, totals, steps = scan_rows_on_all_cores(
+        (params, critic), optimizer, totals, steps = sharded_scan_rows(
             train_one, room, count, self.restarts
         )
         means, everyone = totals / jnp.float32(self.updates), jnp.ones(self.restarts, bool)

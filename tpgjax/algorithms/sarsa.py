@@ -12,7 +12,7 @@ from jax import Array, lax
 from envs_jax import Components, Discrete, InputError, setting
 from envs_jax.settings import check_number, derived
 from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, spread_of
-from tpgjax.backend.sharding import on_all_cores
+from tpgjax.backend.devices import replicate
 from tpgjax.evaluation.ranges import Ranges, is_traced
 from tpgjax.features.agents import Agents
 from tpgjax.features.fitting import fitted
@@ -25,7 +25,7 @@ from tpgjax.learning.returns import floored
 from tpgjax.learning.sarsa import SarsaRules
 from tpgjax.learning.sarsa_episodes import learn
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.policies.policy import Policy
+from tpgjax.policies.policy import Policy, check_graph, check_inputs
 
 _MAX_POOL = 2**30
 
@@ -136,7 +136,7 @@ class FixedFeatures(SarsaAlgorithm):
             self.feature_set(), self.agents, self.actions, self.env.optimistic_return
         )
         totals = jnp.zeros(self.agents, jnp.float32)
-        return on_all_cores(SarsaState(key, jnp.int32(0), agents, totals, jnp.bool_(False)))
+        return replicate(SarsaState(key, jnp.int32(0), agents, totals, jnp.bool_(False)))
 
     def step(self, state: SarsaState) -> tuple[SarsaState, SarsaInfo]:
         # As constants, the settings and physics would round differently from traced ones.
@@ -179,8 +179,10 @@ class Sarsa(FixedFeatures):
     def __post_init__(self) -> None:
         vars(self)["measures"] = tuple(self.measures)
         if self.base is not None and not isinstance(self.base, Programs):
+            check_graph(self.base, "serve as a base")
+            check_inputs(self.base.env.input_names, self.env)
             vars(self)["graph"] = self.base
-            vars(self)["base"] = Programs.of_bids(self.base, self.env, self.bounds)
+            vars(self)["base"] = Programs.of_bids(self.base.machine, self.base.graph, self.bounds)
         super().__post_init__()
 
     def replace(self, **changes: Any) -> Self:

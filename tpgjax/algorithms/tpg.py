@@ -12,8 +12,8 @@ from envs_jax import Discrete, InputError, Space
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
+from tpgjax.backend.devices import replicate
 from tpgjax.backend.fingerprints import distinct
-from tpgjax.backend.sharding import on_all_cores
 from tpgjax.backend.tables import compact, gather, length, positions, renumber, resize, tree_where
 from tpgjax.evaluation.row_by_row import play
 from tpgjax.graphs.breeding import Breeder
@@ -140,7 +140,7 @@ class TPG(Evolution):
             survivors=jnp.arange(self.roots, dtype=jnp.int32),
             overflow=jnp.bool_(False),
         )
-        return on_all_cores(state)
+        return replicate(state)
 
     def step(self, state: TPGState) -> tuple[TPGState, Info]:
         return self.tell(state, self.play(self.ask(state)))

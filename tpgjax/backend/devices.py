@@ -1,12 +1,24 @@
-"""Where JAX runs."""
+"""The devices that JAX runs on, CPU cores or accelerators, and sharding work among them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_jax import InputError
-from tpgjax.backend.collectives import lift_time_limits
-from tpgjax.backend.compile_cache import keep_compiled_code
+from tpgjax.backend.collectives import lift_time_limits, when_all_arrive
+from tpgjax.backend.kernel import as_kernel
+from tpgjax.backend.loops import fold_rows, scan_rows
+from tpgjax.backend.tables import put, zero_rows
 
-__all__ = ["describe_device", "keep_compiled_code", "use_all_cores"]
+T = TypeVar("T")
+U = TypeVar("U")
+
+_chosen = jax.make_user_context(())
 
 
 def use_all_cores() -> None:
@@ -33,3 +45,97 @@ def describe_device() -> str:
     else:
         name = f"{count} × " * (count > 1) + jax.devices()[0].device_kind
     return name + f" in {hosts} processes" * (hosts > 1)
+
+
+def use_devices(devices: Sequence[Any]) -> AbstractContextManager[None]:
+    """Within this context, deal work out to these devices, and not to all of this process."""
+    return _chosen(tuple(devices))
+
+
+def chosen_devices() -> Sequence[Any]:
+    """Return the devices given to `use_devices`, if any."""
+    return _chosen.value
+
+
+def shard_count() -> int:
+    """Return how many devices share the work; one if the caller has a mesh in use."""
+    in_use = not jax.sharding.get_abstract_mesh().empty
+    return 1 if in_use else len(_chosen.value or jax.local_devices())
+
+
+def _mesh() -> Mesh:
+    return Mesh(_chosen.value or jax.local_devices(), "cores")
+
+
+def replicate(tree: T) -> T:
+    """Copy arrays to each device. That is where they end up, and a move would recompile."""
+    if shard_count() == 1:
+        return tree
+    return lax.with_sharding_constraint(tree, NamedSharding(_mesh(), PartitionSpec()))
+
+
+def shard(work: Callable[..., tuple[T, U]], cores: int, *operands: Array) -> tuple[T, U]:
+    """Run `work(core, *operands)` on each device, or only once if `cores` is 1.
+
+    Each returns arrays and a table. The arrays are added up, and the tables are interleaved.
+    JAX lets `work` read an array that it closes over, but change only an operand.
+    """
+    if cores == 1:
+        return work(jnp.uint32(0), *operands)
+
+    def exchange(results: tuple[T, U]) -> tuple[T, U]:
+        terms, table = results
+        return lax.psum(terms, "cores"), lax.all_gather(table, "cores", axis=1)
+
+    def share(*operands: Array) -> tuple[T, U]:
+        results = work(jnp.uint32(lax.axis_index("cores")), *operands)
+        return when_all_arrive(exchange, results, mesh)
+
+    mesh, everywhere = _mesh(), PartitionSpec()
+    sums, table = jax.shard_map(
+        share, mesh=mesh, in_specs=everywhere, out_specs=everywhere, check_vma=False
+    )(*operands)
+    return sums, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), table)
+
+
+def shard_size(count: Any, core: Array, cores: int) -> Array:
+    """Return how many of `count` rows a core gets when they are dealt out in turn."""
+    return (count + cores - 1 - jnp.int32(core)) // cores
+
+
+def sharded_scan_rows(
+    make: Callable[[U, Array], tuple[U, T]], scratch: U, count: Array, rows: int
+) -> T:
+    """`scan_rows` with the rows dealt out in turn to the devices."""
+    cores = shard_count()
+
+    def work(core: Array) -> tuple[None, T]:
+        mine, room = shard_size(count, core, cores), -(-rows // cores)
+        return None, scan_rows(lambda own, i: make(own, i * cores + core), scratch, mine, room)
+
+    return jax.tree.map(lambda array: array[:rows], shard(work, cores)[1])
+
+
+def sharded_update(
+    make: Callable[[Array, Array], tuple[Array, T]], words: Array, rows: int
+) -> tuple[Array, T]:
+    """Pass an array of uint32 through `make(words, i)` for each row, and list the other results.
+
+    No row changes a word that another row uses.
+    """
+    make, cores = jax.jit(make), shard_count() if rows > 1 else 1
+    room = -(-rows // cores)
+
+    def work(core: Array, words: Array) -> tuple[Array, T]:
+        def add(i: Array, carry: tuple[Array, T]) -> tuple[Array, T]:
+            words, row = make(carry[0], i * cores + core)
+            return words, put(carry[1], i, row)
+
+        start = words, zero_rows(jax.eval_shape(make, words, jnp.uint32(0))[1], room)
+        mine = shard_size(rows, core, cores)
+        own, table = as_kernel(lambda: fold_rows(add, mine, room, start))
+        # The first core's words and the others' changes add up, wrapping round, to the result.
+        return (own if cores == 1 else own - jnp.where(core == 0, 0, words)), table
+
+    words, table = shard(work, cores, words)
+    return words, jax.tree.map(lambda array: array[:rows], table)

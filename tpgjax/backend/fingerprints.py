@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from envs_jax.random import scramble
+from envs_jax.random import mix_bits
 from tpgjax.backend.tables import renumber
 
 EMPTY = (0x243F6A88, 0x85A308D3)  # any two distinct words
@@ -12,10 +12,10 @@ EMPTY = (0x243F6A88, 0x85A308D3)  # any two distinct words
 def absorb(fingerprint: Array, words: Array) -> Array:
     """Return the fingerprint, uint32[..., 2], of what came before and then `words`[..., n]."""
     index = jnp.arange(1, words.shape[-1] + 1, dtype=jnp.uint32)
-    salt = scramble(
+    salt = mix_bits(
         fingerprint[..., None] + jnp.broadcast_to(index, (*fingerprint.shape, len(index)))
     )
-    return scramble(salt ^ words[..., None, :]).sum(-1, dtype=jnp.uint32)
+    return mix_bits(salt ^ words[..., None, :]).sum(-1, dtype=jnp.uint32)
 
 
 def of(words: Array) -> Array:
@@ -23,7 +23,7 @@ def of(words: Array) -> Array:
     return absorb(jnp.broadcast_to(jnp.uint32(EMPTY), (*words.shape[:-1], 2)), words)
 
 
-def first_alike(fingerprints: Array, among: Array) -> Array:
+def first_equal(fingerprints: Array, among: Array) -> Array:
     """For each row that `among` marks, return the first such row with the same fingerprint."""
     index = jnp.arange(len(among), dtype=jnp.int32)
     high, low = jnp.where(among[:, None], fingerprints, 0).T
@@ -34,6 +34,6 @@ def first_alike(fingerprints: Array, among: Array) -> Array:
 
 def distinct(fingerprints: Array, among: Array) -> tuple[Array, Array]:
     """Mark the first row of each kind. Also returns the place of each row's kind among those."""
-    first = first_alike(fingerprints, among)
+    first = first_equal(fingerprints, among)
     is_first = among & (first == jnp.arange(len(among), dtype=jnp.int32))
     return is_first, renumber(first, is_first)

@@ -37,7 +37,7 @@ _SAFE = frozenset(
 )
 _LARGE_REDUCTION = 4096
 # Compiler options. From jax 0.12, XLA gives up a kernel if it could spread any of it over threads.
-IN_TURN: dict[str, Any] = {
+SINGLE_THREADED: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }

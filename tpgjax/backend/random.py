@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax.random import fraction
+from envs_jax.random import uniform
 from envs_jax.settings import check_number
 
 MAX_SEED = 2**32 - 1
@@ -16,22 +16,22 @@ def random_bits(key: Array, *shape: int) -> Array:
     return jax.random.bits(key, shape, jnp.uint32)
 
 
-def open_fraction(word: Array) -> Array:
+def open_uniform(word: Array) -> Array:
     """Return a uniform number strictly between 0 and 1."""
     return ((word >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
 def bernoulli(word: Array, chance: ArrayLike) -> Array:
     """Return true with that probability (algorithm 1 of the thesis)."""
-    return fraction(word) < chance
+    return uniform(word) < chance
 
 
-def below(word: Array, bound: ArrayLike) -> Array:
+def randint(word: Array, bound: ArrayLike) -> Array:
     """Return a uniform whole number from 0 to `bound` − 1, or 0 if there is none."""
     return (word % jnp.uint32(jnp.maximum(bound, 1))).astype(jnp.int32)
 
 
-def weighted(draws: Array, weights: Array) -> Array:
+def categorical(draws: Array, weights: Array) -> Array:
     """Turn uniform numbers in [0, 1) into indices, with chances in proportion to the weights."""
     ends = jnp.cumsum(weights)
     places = draws * ends[-1]

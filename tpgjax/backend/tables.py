@@ -111,7 +111,7 @@ def zero_rows(row: T, rows: int) -> T:
     return jax.tree.map(lambda like: jnp.zeros((rows, *like.shape), like.dtype), row)
 
 
-def copies(row: T, rows: int) -> T:
+def repeat_rows(row: T, rows: int) -> T:
     """Return a table whose rows are all `row`."""
     return jax.tree.map(lambda array: jnp.repeat(array[None], rows, 0), row)
 

@@ -11,7 +11,8 @@ from typer.core import TyperGroup
 
 from envs_jax import InputError
 from envs_jax.own_code import own_failure
-from tpgjax.backend.devices import keep_compiled_code, use_all_cores
+from tpgjax.backend.compile_cache import keep_compiled_code
+from tpgjax.backend.devices import use_all_cores
 from tpgjax.cli import eval, export, list, report, resume, show, sweep, train
 
 

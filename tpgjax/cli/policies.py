@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from envs_jax import InputError
-from envs_jax.imports import imported
+from envs_jax.own_code import imported
 from tpgjax.files.access import error_context
 from tpgjax.files.policy_file import load_policy
 from tpgjax.policies.feature_policy import FeaturePolicy

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from envs_jax import Classification, Discrete, Environment, Mixed, Space
-from envs_jax.random import derive, fraction
+from envs_jax.random import derive, uniform
 from envs_jax.spaces import parts_of
 from tpgjax.backend.tables import tree_where
 from tpgjax.learning.rollout import Starts, step_bits, transition
@@ -89,7 +89,7 @@ def _random_actions(space: Space, keys: Array, time: Array) -> Any:
         if isinstance(part, Discrete):
             return jnp.int32(own % part.n)
         low, high = (jnp.float32(bound)[:, None] for bound in (part.low, part.high))
-        return low + (high - low) * fraction(derive(own[None], jnp.arange(len(low))[:, None]))
+        return low + (high - low) * uniform(derive(own[None], jnp.arange(len(low))[:, None]))
 
     action = tuple(draw(*each) for each in enumerate(parts_of(space)))
     return action if isinstance(space, Mixed) else action[0]

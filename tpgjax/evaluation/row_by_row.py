@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import Environment
+from tpgjax.backend.devices import shard, shard_count, shard_size, sharded_scan_rows
 from tpgjax.backend.loops import in_lock_step
-from tpgjax.backend.sharding import core_count, scan_rows_on_all_cores, shard, share_of
 from tpgjax.backend.tables import gather, length, take
 from tpgjax.evaluation.lock_step import play_games
 from tpgjax.heads.actor import Actor
@@ -65,12 +65,12 @@ def _in_lock_step(
     env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts, usual: int
 ) -> Outcome:
     """Deal the games out in turn to the devices."""
-    episodes, cores = length(starts), core_count()
+    episodes, cores = length(starts), shard_count()
     size, lanes = len(individuals) * episodes, -(-usual * episodes // cores)
 
     def work(core: Array) -> tuple[Any, None]:
         games = jnp.arange(0, size, cores, jnp.int32) + jnp.int32(core)
-        mine = share_of(count * episodes, core, cores)
+        mine = shard_size(count * episodes, core, cores)
         return play_games(env, actor, individuals, starts, games, mine, lanes), None
 
     (returns, steps), _ = shard(work, cores)
@@ -91,5 +91,5 @@ def _row_by_row(
         return played.carry, (played.returns, played.steps)
 
     jobs, room = count * batches, len(individuals) * batches
-    returns, steps = scan_rows_on_all_cores(job, actor.start(lanes), jobs, room)
+    returns, steps = sharded_scan_rows(job, actor.start(lanes), jobs, room)
     return Outcome(returns.reshape(len(individuals), -1)[:, :episodes], jnp.float32(steps).sum())

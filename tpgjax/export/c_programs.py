@@ -8,7 +8,7 @@ import numpy as np
 from envs_jax import InputError
 from tpgjax.export.c_unit import Unit, braced, identifiers, linear, number, words_in
 from tpgjax.export.lowered import terms
-from tpgjax.programs.memory import MULTIPLIER, bars
+from tpgjax.programs.memory import MULTIPLIER, thresholds
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Entry, Node, Value
 
@@ -26,7 +26,7 @@ class Programs:
     def __init__(self, unit: Unit, machine: Machine) -> None:
         self.unit, self.machine = unit, machine
         self.parameters = {"x": "const float *x"}
-        self.prologue = self._load() if machine.loaded else ["const float *x = inputs;"]
+        self.prologue = self._load() if machine.input_slots else ["const float *x = inputs;"]
         if machine.memory or machine.lasting_registers:
             self.parameters["state"] = f"{unit.prefix}_state *state"
         if machine.memory:
@@ -43,8 +43,10 @@ class Programs:
         If its registers last, it takes them as `r`.
         """
         machine, parameters = self.machine, [*self.parameters.values()]
-        slots = {i: f"x[{place}]" for i, place in enumerate(self.unit.inputs[: machine.loaded])}
-        slots |= {machine.loaded + r: f"r{r}" for r in range(machine.registers)}
+        slots = {
+            i: f"x[{place}]" for i, place in enumerate(self.unit.inputs[: machine.input_slots])
+        }
+        slots |= {machine.input_slots + r: f"r{r}" for r in range(machine.registers)}
         slots |= {int(node.slot): f"t{i}" for i, node in enumerate(nodes, 1)}
 
         def text(value: Value) -> str:
@@ -81,8 +83,8 @@ class Programs:
 
     def _load(self) -> list[str]:
         """Return the statements that scale the inputs into `x`."""
-        lines, scaling = [f"float x[{self.machine.loaded}];"], self.machine.scaling
-        for i, place in enumerate(self.unit.inputs[: self.machine.loaded]):
+        lines, scaling = [f"float x[{self.machine.input_slots}];"], self.machine.scaling
+        for i, place in enumerate(self.unit.inputs[: self.machine.input_slots]):
             gain, bias = (1, 0) if scaling is None else np.asarray(scaling)[i]
             lines.append(f"x[{place}] = {_scaled(f'inputs[{place}]', gain, bias)};")
         return lines
@@ -90,9 +92,9 @@ class Programs:
     def _operand(self, node: Node, from_slots: str) -> str:
         if "m" in self.machine.instructions[node.op].reads:
             return f"state->memory[{node.cell}]"
-        if node.fetched is None or not (node.fetched.scale[0] or node.fetched.offset):
+        if node.input is None or not (node.input.scale[0] or node.input.offset):
             return from_slots
-        (i,), (gain,), bias = node.fetched
+        (i,), (gain,), bias = node.input
         return _scaled(f"x[{self.unit.inputs[i]}]", gain, bias)
 
     def _operation(self, node: Node, a: str, b: str) -> str:
@@ -116,7 +118,7 @@ class Programs:
         self.prologue.append(
             f"for (uint32_t k = 0; k < {columns}; k++) state->dice[k] = derive(word, k) | 1;"
         )
-        heights = braced(f"{bar}u" for bar in bars(self.machine.memory))
+        heights = braced(f"{bar}u" for bar in thresholds(self.machine.memory))
         body = [
             "// Register k goes to column k of each row whose coin is above its bar.",
             f"static const uint32_t bars[] = {heights};",

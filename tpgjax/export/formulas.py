@@ -56,8 +56,8 @@ def formulas(
     uses = collections.Counter(
         slot for value in [*arguments, *entry.outputs, *entry.carried] for slot, _ in terms(value)
     )
-    sums = {machine.loaded + r: Sum.of(Variable(f"r{r}")) for r in range(machine.registers)}
-    for i in filter(uses.get, range(machine.loaded)):
+    sums = {machine.input_slots + r: Sum.of(Variable(f"r{r}")) for r in range(machine.registers)}
+    for i in filter(uses.get, range(machine.input_slots)):
         gain, bias = (1, 0) if machine.scaling is None else np.asarray(machine.scaling)[i]
         sums[i] = _input(inputs, i, gain, bias)
     statements: list[tuple[str, Sum]] = []
@@ -69,8 +69,8 @@ def formulas(
     for node in nodes:
         instruction = machine.instructions[node.op]
         a, b, k = expand(node.a), expand(node.b), float(node.constant)
-        if node.fetched is not None and (node.fetched.scale[0] or node.fetched.offset):
-            (number,), (gain,), bias = node.fetched
+        if node.input is not None and (node.input.scale[0] or node.input.offset):
+            (number,), (gain,), bias = node.input
             b = _input(inputs, int(number), gain, bias)
         if instruction.writes_memory:
             statements.append(("", Sum.of(Call(instruction, tuple(map(expand, node.registers))))))
@@ -86,6 +86,6 @@ def formulas(
             statements.append((name := next(names), total))
             total = Sum.of(Variable(name))
         sums[int(node.slot)] = total
-    read = [r for r in range(len(entry.carried)) if uses[machine.loaded + r]]
+    read = [r for r in range(len(entry.carried)) if uses[machine.input_slots + r]]
     statements += [(f"next r{r}", expand(entry.carried[r])) for r in read]
     return Formulas([*map(expand, entry.outputs)], statements)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from tpgjax.backend.tables import copies, gather, resize
+from tpgjax.backend.tables import gather, repeat_rows, resize
 from tpgjax.features.groups import FeatureSet
 
 
@@ -22,7 +22,7 @@ class Agents(NamedTuple):
         """Return `count` agents with one set, who give every action the same value."""
         weight = jnp.float32(value) / max(int(features.count), 1)
         weights = jnp.full((count * sum(features.group_sizes()), actions), weight)
-        return Agents(copies(features, count), weights)
+        return Agents(repeat_rows(features, count), weights)
 
     @property
     def first(self) -> Array:

@@ -10,12 +10,12 @@ from jax import Array
 
 from tpgjax.backend import fingerprints
 from tpgjax.backend.loops import in_lock_step, sum_rows
-from tpgjax.backend.tables import compact, copies, gather, gather_flat, length, resize, take
+from tpgjax.backend.tables import compact, gather, gather_flat, length, repeat_rows, resize, take
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.vocabulary import Measurement, Vocabulary
 
 # LLVM unrolls a shorter loop instead of vectorising it.
-FEWEST_CELLS, VECTOR = 48, 8
+MIN_CELLS, VECTOR = 48, 8
 
 
 class Axis(NamedTuple):
@@ -160,12 +160,12 @@ class Encoder(NamedTuple):
 def _height(lanes: int) -> int:
     """Return the fewest rows that make a long band of whole vectors."""
     rows = VECTOR // math.gcd(lanes, VECTOR)
-    return rows * -(-FEWEST_CELLS // (rows * lanes))
+    return rows * -(-MIN_CELLS // (rows * lanes))
 
 
 def for_lanes(lowered: LoweredSet, lanes: int) -> Encoder:
     """Return the encoder with one set in every lane."""
-    return Encoder.of(copies(lowered, lanes))
+    return Encoder.of(repeat_rows(lowered, lanes))
 
 
 @jax.jit
@@ -173,4 +173,4 @@ def encode(features: FeatureSet, obs: Array) -> Array:
     """Return int32[groups]: each group's active tile, as a row of the weights; −1 for padding."""
     encoder = for_lanes(LoweredSet.of(features, jnp.int32(0)), 1)
     _, tiles = encoder.encode(list(jnp.float32(obs)[:, None]), encoder.scratch())
-    return jnp.int32(tiles.ravel()[: features.room])
+    return jnp.int32(tiles.ravel()[: features.capacity])

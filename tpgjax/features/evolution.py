@@ -10,12 +10,14 @@ from jax.typing import ArrayLike
 
 from envs_jax.fusion import stored
 from tpgjax.backend.fingerprints import distinct
-from tpgjax.backend.random import weighted
+from tpgjax.backend.random import categorical
 from tpgjax.backend.tables import compact, gather, take, tree_where
 from tpgjax.features.agents import Agents
 from tpgjax.features.groups import FeatureSet
 
-LARGEST_QUOTA = 4  # of episodes, against the mean
+MAX_QUOTA = 4  # of episodes, against the mean
+_MEMORY = 0.8  # what is left of a generation's evidence in the next
+_PRIOR = 2.0  # survivors' worth of belief that a choice makes no difference
 
 # (the parent's number of groups, the optimistic return, c) → (old weights' factor, new weights)
 NewWeights = Callable[[Array, ArrayLike, ArrayLike], tuple[ArrayLike, ArrayLike]]
@@ -51,7 +53,7 @@ def draw_parents(draws: Array, fitness: Array, count: Array, sharpness: ArrayLik
         fitness.max(initial=-jnp.inf, where=counts),
     )
     scaled = jnp.where(high > low, (fitness - high) / (high - low), 0)
-    return weighted(draws, jnp.where(counts, jnp.exp(sharpness * scaled), 0))
+    return categorical(draws, jnp.where(counts, jnp.exp(sharpness * scaled), 0))
 
 
 class Inheritance(NamedTuple):
@@ -66,7 +68,7 @@ class Inheritance(NamedTuple):
 
 def drop_group(features: FeatureSet, draw: Array) -> tuple[FeatureSet, Array, Array]:
     """Remove a random group from one set. Also returns its first tile, and its size."""
-    index, sizes = jnp.arange(features.room, dtype=jnp.int32), features.groups.size
+    index, sizes = jnp.arange(features.capacity, dtype=jnp.int32), features.groups.size
     dropped = jnp.int32(draw * jnp.float32(features.count))
     groups = gather(features.groups, index + jnp.int32(index >= dropped))
     groups = tree_where(index < features.count - 1, groups, jax.tree.map(jnp.zeros_like, groups))
@@ -100,7 +102,7 @@ def inherit(agents: Agents, features: FeatureSet, heritage: Inheritance) -> Agen
     return Agents(features, jnp.where(inherited[:, None], old, new[:, None]))
 
 
-def untaught(agents: Agents, value: ArrayLike) -> Agents:
+def reset_weights(agents: Agents, value: ArrayLike) -> Agents:
     """Return the agents with every action worth `value`, as Darwinian evolution starts them."""
     each = value / jnp.float32(jnp.maximum(agents.features.count, 1))
     is_used = jnp.arange(len(agents.weights)) < agents.features.tiles.sum()
@@ -108,8 +110,49 @@ def untaught(agents: Agents, value: ArrayLike) -> Agents:
     return agents._replace(weights=jnp.broadcast_to(weights[:, None], agents.weights.shape))
 
 
-def deal_episodes(means: Array, episodes: int) -> Array:
+def allocate_episodes(means: Array, episodes: int) -> Array:
     """Share out `episodes` an agent by the soft-max of their ranks, which is e³ to 1 end to end."""
     rank = jnp.float32(means.argsort().argsort()) / len(means)
     shares = jax.nn.softmax(3 * rank) * len(means) * episodes
     return jnp.int32(jnp.round(shares))
+
+
+class Credit(NamedTuple):
+    """For each of some choices, how many of its users survived, and how many chance would spare."""
+
+    survived: Array
+    expected: Array
+
+    @staticmethod
+    def zeros(choices: int) -> "Credit":
+        return Credit(*jnp.zeros((2, choices), jnp.float32))
+
+    def updated(self, uses: Array, survives: Array) -> "Credit":
+        """Add a generation: bool[agents, choices], and bool[agents]."""
+        uses, survives = jnp.float32(uses), jnp.float32(survives)
+        users = jnp.float32(uses.any(1))
+        rate = (users * survives).sum() / jnp.maximum(users.sum(), 1)
+        new = (uses * survives[:, None]).sum(0), rate * uses.sum(0)
+        return Credit(*(_MEMORY * old + more for old, more in zip(self, new, strict=True)))
+
+    def factors(self, strength: ArrayLike) -> Array:
+        """Return the factor on each choice's chance, which is 1 at strength 0."""
+        return ((self.survived + _PRIOR) / (self.expected + _PRIOR)) ** strength
+
+
+def components_in(sets: FeatureSet) -> Array:
+    """Return bool[agents, components]: whether any of an agent's groups measures it.
+
+    So a component goes on earning for as long as its feature is handed down.
+    """
+    vocabulary, groups, _ = sets
+    names, arity = vocabulary.components.names, vocabulary.arity
+
+    def firsts(kinds: tuple[str, ...]) -> list[int]:
+        own = [names.index((*vocabulary.components.of(kind), names[0])[0]) for kind in kinds]
+        return own + [len(names)] * (arity - len(own))
+
+    first = jnp.array([firsts(each.measure.takes) for each in vocabulary.readings], jnp.int32)
+    numbers = jnp.where(groups.used[..., None], gather(first, groups.reading) + groups.parts, -1)
+    every = jnp.arange(len(names), dtype=jnp.int32)
+    return (numbers.reshape(len(numbers), -1, 1) == every[None, None]).any(1)

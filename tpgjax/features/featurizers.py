@@ -12,7 +12,7 @@ from jax import Array, lax
 from envs_jax import Components, InputError
 from envs_jax.random import uniforms
 from envs_jax.settings import LARGEST, check_number, look_up
-from tpgjax.backend.random import weighted
+from tpgjax.backend.random import categorical
 from tpgjax.backend.tables import gather, tree_where
 from tpgjax.features.groups import MAX_GROUPS, FeatureSet, Group
 from tpgjax.features.measures import MEASURES, Measure
@@ -49,7 +49,7 @@ def tile_measure(
         unused = jnp.asarray(weights) * (1 if favour is None else favour[first:][: len(weights)])
         for part in earlier:
             unused = jnp.where(jnp.arange(len(weights)) == part, 0, unused)
-        parts.append(weighted(draw, unused))
+        parts.append(categorical(draw, unused))
     group = features.tiling(measure, parts, offset)
     # Without an offset, a second copy could add nothing.
     is_new = (features.groups.label != group.label[None]).any(1).all()
@@ -160,7 +160,7 @@ def mutate_features(
 
     def propose(carry: tuple[Array, Group, Array, Array]) -> tuple[Array, Group, Array, Array]:
         choice_key, own_key = jax.random.split(jax.random.fold_in(key, carry[0]))
-        choice = weighted(uniforms(choice_key, 1)[0], weights)
+        choice = categorical(uniforms(choice_key, 1)[0], weights)
         group, offered = lax.switch(choice, branches, own_key, features)
         return carry[0] + 1, group, offered & (group.size > 0), choice
 

@@ -55,13 +55,13 @@ class FeatureSet(NamedTuple):
     count: Array  # type: ignore[assignment]  # hides a method of tuples
 
     @staticmethod
-    def empty(vocabulary: Vocabulary, room: int) -> "FeatureSet":
-        whole = jnp.zeros((room, AXES), jnp.int32)
-        parts = jnp.zeros((room, AXES, vocabulary.arity), jnp.int32)
+    def empty(vocabulary: Vocabulary, capacity: int) -> "FeatureSet":
+        whole = jnp.zeros((capacity, AXES), jnp.int32)
+        parts = jnp.zeros((capacity, AXES, vocabulary.arity), jnp.int32)
         return FeatureSet(vocabulary, Group(whole, parts, jnp.float32(whole), whole), jnp.int32(0))
 
     @property
-    def room(self) -> int:
+    def capacity(self) -> int:
         return self.groups.tiles.shape[-2]
 
     @property
@@ -83,9 +83,9 @@ class FeatureSet(NamedTuple):
         """Return one set with one more group, for which there must be room."""
         return self._replace(groups=put(self.groups, self.count, group), count=self.count + 1)
 
-    def resized(self, room: int) -> "FeatureSet":
+    def resized(self, capacity: int) -> "FeatureSet":
         """Return one set with room for another number of groups."""
-        return self._replace(groups=resize(self.groups, room))
+        return self._replace(groups=resize(self.groups, capacity))
 
     def tiling(self, measure: Measure, parts: Sequence[ArrayLike], offset: ArrayLike) -> Group:
         """Return a group, fit for this set, that tiles a measure of the numbered components."""

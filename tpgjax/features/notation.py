@@ -128,13 +128,13 @@ def assemble(
     components: Components,
     input_names: Sequence[str],
     measures: Sequence[Measure] = (),
-    room: tuple[int, int] = (1, 1),
+    capacity: tuple[int, int] = (1, 1),
 ) -> FeatureSet:
     """Return the set of these leaves, as NumPy arrays.
 
     Args:
         measures: Are put in its vocabulary, beside those that it uses.
-        room: The fewest groups and axes that it has room for.
+        capacity: The fewest groups and axes that it has room for.
     """
     check_number("the number of groups", len(groups), int, 1, MAX_GROUPS)
     known = {*measures, *(leaf.measure for group in groups for leaf in group)}
@@ -143,7 +143,7 @@ def assemble(
     axes = [[(i, leaf) for leaf in g for i in vocabulary.numbers(leaf.measure)] for g in groups]
     if sum(math.prod(leaf.tiles for _, leaf in group) for group in axes) > MAX_WEIGHTS:
         raise InputError(f"these features have more tiles than the limit of {MAX_WEIGHTS:,}")
-    shape = max(len(groups), room[0]), max(*map(len, axes), room[1])
+    shape = max(len(groups), capacity[0]), max(*map(len, axes), capacity[1])
     reading, tiles = np.zeros((2, *shape), np.int32)
     parts, offset = np.zeros((*shape, vocabulary.arity), np.int32), np.zeros(shape, np.float32)
     for i, group in enumerate(axes):

@@ -14,9 +14,9 @@ from jax import Array
 
 from envs_jax import Components, Environment, InputError
 from tpgjax.backend.loops import count_up, map_rows, scan_rows
-from tpgjax.backend.random import weighted
+from tpgjax.backend.random import categorical
 from tpgjax.backend.tables import gather, length, put, take, tree_where
-from tpgjax.policies.policy import Policy, check_graph, check_inputs
+from tpgjax.graphs.graph import Graph
 from tpgjax.programs.instructions import CONSTANTS, MULTIPLY, STABLE
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
@@ -46,15 +46,12 @@ class Programs(NamedTuple):
         )
 
     @staticmethod
-    def of_bids(policy: Policy, env: Environment, bounds: Array) -> "Programs":
-        """Take a graph's first eight distinct bids that vary, from the root down."""
-        check_graph(policy, "serve as a base")
-        check_inputs(policy.env.input_names, env)
-        if policy.machine.memory or policy.machine.lasting_registers:
+    def of_bids(machine: Machine, graph: Graph, bounds: Array) -> "Programs":
+        """Take a policy graph's first eight distinct bids that vary, from the root down."""
+        if machine.memory or machine.lasting_registers:
             raise InputError("a base must be a graph without memory or lasting registers")
-        _, machine, graph, _ = policy
-        teams = jax.device_get(graph.teams)
-        order = [i for t in range(policy.root, -1, -1) for i in teams.members[t, : teams.size[t]]]
+        teams, root = jax.device_get(graph.teams), int(graph.team_count) - 1
+        order = [i for t in range(root, -1, -1) for i in teams.members[t, : teams.size[t]]]
         every = jax.jit(_fitted)(bounds, machine, graph.learners.program)
         scaling = np.asarray(every.scaling)
         distinct = {scaling[i].tobytes(): i for i in order if scaling[i, 0]}
@@ -71,7 +68,7 @@ class Programs(NamedTuple):
         def make(i: Array) -> Program:
             choice, own = jax.random.split(jax.random.fold_in(key, i))
             coin, draw = jax.random.uniform(choice, (2,), jnp.float32)
-            parent = take(self.programs, weighted(draw, jnp.float32(used)))
+            parent = take(self.programs, categorical(draw, jnp.float32(used)))
             mutant = mutate_program(own, self.machine, parent, ProgramRules(min_length=2))
             fresh = random_program(own, self.machine, 2, length(parent.lines))
             return tree_where(used.any() & (coin < 0.5), mutant, fresh)

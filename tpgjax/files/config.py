@@ -12,7 +12,7 @@ import tomli_w
 import envs_jax
 from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
-from envs_jax.imports import imported
+from envs_jax.own_code import imported
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, Sarsa, TPGReinforce, best_for
 from tpgjax.backend.random import MAX_SEED

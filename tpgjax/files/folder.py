@@ -12,7 +12,7 @@ import numpy as np
 import pydantic
 
 from envs_jax import Classification, InputError
-from envs_jax.digests import digest
+from envs_jax.own_code.digests import digest
 from envs_jax.settings import LARGEST
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.evaluation.faults import Verdict, verdict

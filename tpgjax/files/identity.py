@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from envs_jax.digests import Digester, digest
+from envs_jax.own_code.digests import Digester, digest
 from tpgjax.algorithms import Algorithm
 from tpgjax.algorithms.reinforce import Frozen
 from tpgjax.files.graph_file import describe_graph

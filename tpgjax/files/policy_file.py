@@ -14,7 +14,7 @@ import numpy as np
 
 import envs_jax
 from envs_jax import Classification, Environment, InputError
-from envs_jax.imports import imported
+from envs_jax.own_code import imported
 from tpgjax.features.measures import Measure
 from tpgjax.files.access import error_context, read_bytes, write_text
 from tpgjax.files.feature_file import describe_features, read_features

@@ -121,7 +121,7 @@ class BranchingWalk(NamedTuple):
             (value,), scratch = tape.run(learner, scratch)
             if visited is not None:
                 for i, carried in enumerate(tape.carried(learner, scratch)):
-                    kept = jnp.where(here, carried, scratch.slots[tape.machine.loaded + i])
+                    kept = jnp.where(here, carried, scratch.slots[tape.machine.input_slots + i])
                     corner = row, jnp.uint32(i), jnp.uint32(0)
                     registers = lax.dynamic_update_slice(registers, kept[None, None], corner)
             return put(bids, seat, value), scratch, registers

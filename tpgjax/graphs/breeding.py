@@ -6,7 +6,7 @@ from flax.struct import PyTreeNode, field
 from jax import Array, lax
 
 from tpgjax.backend.loops import fill_rows, map_rows
-from tpgjax.backend.random import below, random_bits
+from tpgjax.backend.random import randint, random_bits
 from tpgjax.backend.tables import positions, take
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.mutation import Mutant, TeamRules, add_learners, mutate_team
@@ -40,7 +40,7 @@ class Breeder(PyTreeNode):
             bids = program(jax.random.fold_in(program_key, i))
             return Learner(
                 bids if self._bids else bids._replace(length=jnp.int32(0)),
-                below(random_bits(own_key), self.actions),
+                randint(random_bits(own_key), self.actions),
                 jnp.int32(ATOMIC),
                 program(own_key) if self.action_programs else None,
             )
@@ -48,7 +48,7 @@ class Breeder(PyTreeNode):
         def make_team(i: Array) -> Team:
             draws = random_bits(jax.random.fold_in(team_key, i), self.max_team_size + 1)
             seats = jnp.arange(self.max_team_size, dtype=jnp.int32)
-            limit = least + below(draws[-1], self.max_team_size - 1)
+            limit = least + randint(draws[-1], self.max_team_size - 1)
             members = jnp.where(seats < least, least * jnp.int32(i) + seats, 0)
             return add_learners(draws, Team(members, jnp.int32(least), limit), limit, least * teams)
 
@@ -76,7 +76,9 @@ class Breeder(PyTreeNode):
             key, parent_key, team_key, program_key = jax.random.split(key, 4)
 
             def make_child(i: Array) -> Mutant:
-                parent = take(parents, below(random_bits(jax.random.fold_in(parent_key, i)), count))
+                parent = take(
+                    parents, randint(random_bits(jax.random.fold_in(parent_key, i)), count)
+                )
                 key = jax.random.fold_in(team_key, i)
                 return mutate_team(
                     key, take(graph.teams, parent), graph, self.actions, self.team_rules

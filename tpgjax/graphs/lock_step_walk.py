@@ -18,7 +18,7 @@ from tpgjax.programs.tape import Scratch, Tape
 
 T = TypeVar("T")
 
-TICKS = 8  # enough for most decisions of a young graph
+STEPS_PER_CALL = 8  # enough for most decisions of a young graph
 
 
 class Place(NamedTuple):
@@ -73,7 +73,7 @@ class LockStepWalk(NamedTuple):
         place = tree_where(begins, Place.at(jnp.broadcast_to(root, active.shape)), self.place)
         scratch = self.scratch.loaded(graph.tape.machine.scaling)
         self = self._replace(scratch=scratch, place=place, notes=_cleared(self.notes, begins))
-        self = _repeat(TICKS, lambda ticker: ticker._tick(graph, layout), self)
+        self = _repeat(STEPS_PER_CALL, lambda ticker: ticker._tick(graph, layout), self)
         leaves = jnp.maximum(~self.place.team, 0)
         return leaves, self._replace(busy=self.place.team >= 0), self.notes
 
@@ -84,7 +84,7 @@ class LockStepWalk(NamedTuple):
             return scratch, node + jnp.int32(~self.busy), ends
 
         start = self.scratch, self.place.node, self.busy
-        scratch, node, ended = _repeat(TICKS // 2, tick, start)
+        scratch, node, ended = _repeat(STEPS_PER_CALL // 2, tick, start)
         place, busy = self.place._replace(node=node), self.busy | ~ended
         return tape.outputs(programs, scratch), self._replace(
             scratch=scratch, place=place, busy=busy

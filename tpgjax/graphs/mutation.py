@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from tpgjax.backend.random import below, bernoulli, random_bits
+from tpgjax.backend.random import bernoulli, randint, random_bits
 from tpgjax.backend.tables import gather, put, take
 from tpgjax.graphs.graph import ATOMIC, Graph, Team
 
@@ -39,7 +39,7 @@ def _streak(draws: Array, chance: ArrayLike) -> Array:
 
 def _free_place(word: Array, taken: Array, counts: Array, bound: Array) -> Array:
     """Draw a number below `bound` that is none of the distinct `taken[counts]`."""
-    draw = below(word, bound - counts.sum())
+    draw = randint(word, bound - counts.sum())
     rank = (counts[None] & (taken[None] < taken[:, None])).sum(1)
     return draw + (counts & (taken - rank <= draw)).sum(dtype=jnp.int32)
 
@@ -74,7 +74,9 @@ def _mutate_learners(
     """Algorithms 11 and 5: pick the members to copy, and the action of each copy."""
     copied = team.member_mask & bernoulli(draws[0], rules.mutate)
     changed = copied & bernoulli(draws[1], rules.change_action)
-    drawn = jnp.where(bernoulli(draws[2], rules.atomic), ATOMIC, below(draws[3], graph.team_count))
+    drawn = jnp.where(
+        bernoulli(draws[2], rules.atomic), ATOMIC, randint(draws[3], graph.team_count)
+    )
 
     def redirect(seat: Array, pointer: Array) -> Array:
         old = take(pointer, seat)
@@ -84,7 +86,7 @@ def _mutate_learners(
         )
 
     action, pointer = gather((graph.learners.action, graph.learners.pointer), team.members)
-    action = jnp.where(changed, below(draws[4], actions), action)
+    action = jnp.where(changed, randint(draws[4], actions), action)
     return Mutant(team, copied, action, lax.fori_loop(jnp.int32(0), team.size, redirect, pointer))
 
 

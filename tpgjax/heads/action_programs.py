@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 from envs_jax import Discrete, Space
-from tpgjax.backend.fingerprints import first_alike
+from tpgjax.backend.fingerprints import first_equal
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
@@ -41,7 +41,7 @@ class ActionProgramHead:
     ) -> GraphActor:
         tape = self.lower(machine, graph, space, room)
         # Programs that lower alike are one leaf, so that teams that are alike are found too.
-        leaves = first_alike(tape.fingerprints, graph.live_learners)
+        leaves = first_equal(tape.fingerprints, graph.live_learners)
         return _Actor(LoweredGraph.of(machine, graph, leaves, room), space, tape)
 
 

@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 from envs_jax import Box, Discrete, InputError, Mixed, Space
 from envs_jax.random import derive
 from envs_jax.spaces import parts_of
-from tpgjax.backend.random import open_fraction
+from tpgjax.backend.random import open_uniform
 
 _FEW = 32
 
@@ -81,7 +81,7 @@ def sample(
     for part, own in split(space, outputs):
         for output in own:
             # Memory derives its words by counting up from 0, so these count down from the top.
-            uniform = open_fraction(derive(words, ~jnp.uint32(len(drawn))))
+            uniform = open_uniform(derive(words, ~jnp.uint32(len(drawn))))
             if isinstance(part, Box):
                 output = jnp.tanh(output) + noise * math.sqrt(2) * erfinv(2 * uniform - 1)
             elif explore and part.n == 2:

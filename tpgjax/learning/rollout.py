@@ -17,7 +17,7 @@ from tpgjax.backend.tables import tree_where
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.learning.returns import Return, discounted
-from tpgjax.programs.program import loaded_inputs
+from tpgjax.programs.program import count_input_slots
 
 
 class Starts(NamedTuple):
@@ -86,7 +86,7 @@ def transition(
     chex.assert_shape(step.obs, shape, custom_message="reset and step must agree")
     obs, reward = jnp.float32(step.obs), jnp.float32(step.reward)
     # XLA vectorises a long product, unlike a long `all`. The weights keep the sum in range.
-    summed = obs if loaded_inputs(len(obs)) else (obs.T @ jnp.full(len(obs), 2**-20, "f"))[None]
+    summed = obs if count_input_slots(len(obs)) else (obs.T @ jnp.full(len(obs), 2**-20, "f"))[None]
     finite = jnp.isfinite(summed).all(0) & jnp.isfinite(reward)
     return states, obs, reward, finite, step.terminated | step.truncated
 
@@ -114,7 +114,7 @@ def play_lanes(
 
     def turned(lanes: Lanes) -> Lanes:
         """Many inputs are carried as the environment writes them, so that none is copied."""
-        return lanes if loaded_inputs(actor.inputs) else lanes._replace(obs=lanes.obs.T)
+        return lanes if count_input_slots(actor.inputs) else lanes._replace(obs=lanes.obs.T)
 
     def advance(lanes: Lanes) -> Lanes:
         alive, words = lanes.alive == 1, step_bits(starts.keys, lanes.time)

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax.fusion import stored
-from envs_jax.random import derive, fraction
+from envs_jax.random import derive, uniform
 from tpgjax.backend.loops import fold_rows, sum_rows
 from tpgjax.backend.tables import pick, take
 from tpgjax.features.encoding import Encoder
@@ -44,13 +44,13 @@ def all_finite(reward: Array, inputs: Sequence[Array]) -> Array:
 
 def choose_action(values: Sequence[Array], words: Array, epsilon: ArrayLike = 0.0) -> Array:
     """Return the action of the highest value, or with chance ε any. Ties are broken at random."""
-    best, explores = values[0], fraction(derive(words, 0)) < epsilon
+    best, explores = values[0], uniform(derive(words, 0)) < epsilon
     for value in values[1:]:
         best = jnp.where(value > best, value, best)
     counts = [jnp.float32(0)]
     for value in values:
         counts.append(counts[-1] + jnp.float32(explores | (value >= best)))
-    draw = fraction(words) * counts[-1]
+    draw = uniform(words) * counts[-1]
     return sum((jnp.int32(count <= draw) for count in counts[1:-1]), jnp.zeros_like(words, "int32"))
 
 

@@ -14,12 +14,12 @@ from envs_jax import Environment
 from envs_jax.fusion import stored
 from envs_jax.random import derive
 from envs_jax.settings import check_number
+from tpgjax.backend.devices import shard_count, sharded_update
 from tpgjax.backend.loops import batch_max, each_cell, in_lock_step
 from tpgjax.backend.random import key_of
-from tpgjax.backend.sharding import change_on_all_cores, core_count
 from tpgjax.backend.tables import gather, length, next_power_of_two, scatter, take, tree_where
 from tpgjax.features.agents import Agents
-from tpgjax.features.encoding import FEWEST_CELLS, VECTOR, Encoder, LoweredSet
+from tpgjax.features.encoding import MIN_CELLS, VECTOR, Encoder, LoweredSet
 from tpgjax.features.programs import LoweredPrograms, Programs
 from tpgjax.learning import traces
 from tpgjax.learning.returns import Return, discounted
@@ -69,7 +69,7 @@ def learn(
         programs: Those whose bids the features measure, if any.
     """
     count, actions = length(agents.features), agents.weights.shape[1]
-    batches = core_count() if in_lock_step() else _batches(count)
+    batches = shard_count() if in_lock_step() else _batches(count)
     each = -(-count // batches)
     lane = jnp.arange(each if in_lock_step() or each < 32 else -(-each // VECTOR) * VECTOR)
     numbers = jnp.arange(batches)[:, None] * each + lane[None]
@@ -101,9 +101,7 @@ def learn(
         )
         return learners.table.words, (returns[:, :each].T, steps)
 
-    words, (returns, steps) = change_on_all_cores(
-        job, WeightTable.of(agents.weights).words, batches
-    )
+    words, (returns, steps) = sharded_update(job, WeightTable.of(agents.weights).words, batches)
     agents = agents._replace(weights=WeightTable(words, actions).all_weights())
     return SarsaResult(agents, returns.reshape(-1, episodes)[:count], jnp.float32(steps).sum())
 
@@ -113,8 +111,8 @@ def _batches(agents: int) -> int:
 
     None gets so narrow that a band holds two groups, since the cores would then affect rounding.
     """
-    cores = core_count()
-    return max(1, min(cores * -(-agents // (cores * _MAX_LANES)), agents // FEWEST_CELLS))
+    cores = shard_count()
+    return max(1, min(cores * -(-agents // (cores * _MAX_LANES)), agents // MIN_CELLS))
 
 
 def _learn_lanes(

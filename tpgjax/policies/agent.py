@@ -14,7 +14,7 @@ from jax import Array
 
 from envs_jax import Environment, InputError
 from envs_jax.random import derive
-from tpgjax.backend.kernel import IN_TURN, as_kernel, known_options
+from tpgjax.backend.kernel import SINGLE_THREADED, as_kernel, known_options
 from tpgjax.backend.loops import use_schedule
 from tpgjax.backend.random import random_bits, seed_key
 from tpgjax.heads.actor import Actor
@@ -111,5 +111,5 @@ def _compiled(structure: Any) -> Callable[..., tuple[Any, _Part]]:
         return action, {i: jax.tree.leaves(carry)[i] for i in changing}
 
     # Donating the carry would only add a copy, since a kernel does not write to its operands.
-    options = known_options(IN_TURN)
+    options = known_options(SINGLE_THREADED)
     return jax.jit(lambda *arguments: as_kernel(lambda: act(*arguments)), compiler_options=options)

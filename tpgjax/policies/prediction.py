@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import InputError
-from envs_jax.columns import table_of
+from envs_jax.adapters.data import table_of
 from envs_jax.random import derive
 from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.loops import in_lock_step, map_rows

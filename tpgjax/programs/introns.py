@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from tpgjax.backend.loops import count_up
 from tpgjax.backend.tables import gather, length, put, take
-from tpgjax.programs.declarations import check_declarations
+from tpgjax.programs.instructions import check_declarations
 from tpgjax.programs.program import Machine, Program, decode
 
 

@@ -38,7 +38,7 @@ def _variable(slot: ArrayLike) -> Value:
 def _input(machine: Machine, number: Array) -> Value:
     """Return an input. One with a slot is scaled as it is loaded, so no fold depends on units."""
     value = _variable(number)
-    if machine.loaded or machine.scaling is None:
+    if machine.input_slots or machine.scaling is None:
         return value
     gain, bias = take(machine.scaling, number)
     return Value(value.slot, gain * value.scale, jnp.float32(bias))
@@ -70,8 +70,8 @@ def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
     """Return the node's result as a value, and whether that holds without running the node."""
     op, a, b = node.op, node.a, node.b
     is_pure = machine.lookup(op, lambda each: "m" not in each.reads and not each.writes_memory)
-    if node.fetched is not None:
-        is_pure &= (node.fetched.scale[0] == 0) & (node.fetched.offset == 0)
+    if node.input is not None:
+        is_pure &= (node.input.scale[0] == 0) & (node.input.offset == 0)
     stays_zero = machine.lookup(op, lambda each: each.keeps_zero) & (a.offset == 0)
     is_known = (a.scale == 0).all() & ((b.scale == 0).all() | stays_zero)
     functions = [each.__call__ for each in machine.instructions]
@@ -87,7 +87,7 @@ def _emit(
     machine: Machine, program: Program, outputs: Sequence[int], zeroed: bool
 ) -> tuple[Packed[Node], Array, _Results]:
     """Run the effective lines on values, and emit a node for each line that does not fold."""
-    zero, inputs = _constant(0), machine.loaded
+    zero, inputs = _constant(0), machine.input_slots
     columns = range(machine.registers if machine.memory else 0)
     lines, size, live = effective_lines(machine, program, outputs, zeroed)
 
@@ -100,14 +100,14 @@ def _emit(
         b = tree_where(
             machine.reads(op, "b"), tree_where(is_input, _input(machine, number), b), zero
         )
-        b, fetched = (b, None) if inputs else _apart(b, is_input)
+        b, input = (b, None) if inputs else _apart(b, is_input)
         # What an instruction does not read is zero, so that it cannot change the fingerprint.
         node = Node(
             op=op,
             slot=inputs + machine.registers + count,
             a=tree_where(machine.reads(op, "a"), held, zero),
             b=b,
-            fetched=fetched,
+            input=input,
             constant=jnp.where(machine.reads(op, "k"), line.constant, 0),
             cell=jnp.where(machine.reads(op, "m"), cell, 0),
             registers=tuple(tree_where(writes, take(registers, r), zero) for r in columns),
@@ -120,8 +120,8 @@ def _emit(
     registers = zero_rows(zero, machine.registers)
     if not zeroed:
         registers = jax.vmap(_variable)(inputs + jnp.arange(machine.registers))
-    nothing, fetched = jnp.uint32(0), None if inputs else _apart(zero, False)[1]
-    node = Node(nothing, nothing, zero, zero, fetched, zero.offset, nothing, (zero,) * len(columns))
+    nothing, input = jnp.uint32(0), None if inputs else _apart(zero, False)[1]
+    node = Node(nothing, nothing, zero, zero, input, zero.offset, nothing, (zero,) * len(columns))
     start = registers, zero_rows(Packed.of(node), len(lines)), nothing
     registers, nodes, count = count_up(0, size, run_line, start)
     lasting = range(0 if zeroed else machine.registers)
@@ -139,7 +139,7 @@ def _prune(
         read = [(slot, True) for value in (node.a, node.b, *node.registers) for slot in value.slot]
         return Accesses(node.slot, read, machine.lookup(node.op, lambda each: each.writes_memory))
 
-    live = jnp.zeros(machine.loaded + machine.registers + length(nodes), bool)
+    live = jnp.zeros(machine.input_slots + machine.registers + length(nodes), bool)
     for slot in (slot for values in results for value in values for slot in value.slot):
         live = put(live, slot, jnp.bool_(True))
     needed, size, _ = needed_lines(accesses, count, length(nodes), live)
@@ -173,7 +173,7 @@ def lower(
         room: The most nodes that the tape holds. By default there is room for any programs.
     """
     capacity, max_length = programs.lines.constant.shape
-    slots = machine.loaded + machine.registers + max_length
+    slots = machine.input_slots + machine.registers + max_length
     room = room or capacity * max_length
 
     def lower_one(i: Array) -> tuple[Packed[Node], Array, Any]:

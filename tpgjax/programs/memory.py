@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from envs_jax.random import derive, scramble
+from envs_jax.random import derive, mix_bits
 from tpgjax.backend.loops import in_lock_step
 from tpgjax.programs.instructions import clamp
 
@@ -21,7 +21,7 @@ MEMORIES: dict[str, tuple[float, ...]] = {
 MULTIPLIER = 0x93D765DD  # for a 32-bit congruential generator, from Steele and Vigna's tables
 
 
-def bars(chances: Sequence[float]) -> np.ndarray:
+def thresholds(chances: Sequence[float]) -> np.ndarray:
     """Return the number that a random word exceeds with each chance."""
     return np.array([(1 - chance) * (2**32 - 1) for chance in chances]).astype(np.uint32)
 
@@ -83,9 +83,9 @@ class Memory(NamedTuple):
         staged = _by_column(self.staged, [clamp(register) for register in registers])
         # The rows take successive outputs of a congruential generator, each one product away.
         jumps = np.array([pow(MULTIPLIER, r + 1, 2**32) for r in range(len(chances))], np.uint32)
-        hits = self.dice[None] * jumps[:, None] > bars(chances)[:, None]
+        hits = self.dice[None] * jumps[:, None] > thresholds(chances)[:, None]
         cells = jnp.where(hits, staged[None], self.cells)
-        return Memory(cells, scramble(self.dice), self.parked, staged)  # 0 scrambles to 0
+        return Memory(cells, mix_bits(self.dice), self.parked, staged)  # 0 scrambles to 0
 
     def _spread(self, lanes: Array) -> Array:
         return jnp.tile(lanes, len(self.dice) // len(lanes))

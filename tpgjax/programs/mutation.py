@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax.random import fraction
-from tpgjax.backend.random import below, bernoulli, random_bits
+from envs_jax.random import uniform
+from tpgjax.backend.random import bernoulli, randint, random_bits
 from tpgjax.backend.tables import length, put, take, tree_where
 from tpgjax.programs.program import Line, Machine, Program
 
@@ -25,13 +25,13 @@ class ProgramRules(NamedTuple):
 
 def _random_line(machine: Machine, draws: Array) -> Line:
     bounds = jnp.broadcast_to(jnp.array(machine.bounds), draws[..., :4].shape)
-    return Line.of(below(draws[..., :4], bounds), 2 * fraction(draws[..., 4]) - 1)
+    return Line.of(randint(draws[..., :4], bounds), 2 * uniform(draws[..., 4]) - 1)
 
 
 def random_program(key: Array, machine: Machine, min_length: ArrayLike, max_length: int) -> Program:
     """Return a program of uniform length and uniform lines, with constants in [−1, 1)."""
     draws = random_bits(key, max_length + 1, 5)
-    size = below(draws[0, 0], max_length - min_length + 1) + min_length
+    size = randint(draws[0, 0], max_length - min_length + 1) + min_length
     return Program(_random_line(machine, draws[1:]), size)
 
 
@@ -43,7 +43,7 @@ def _insert(draws: Array, machine: Machine, program: Program, rules: ProgramRule
     """Algorithm 2: add a random line before a random line."""
     index = jnp.arange(length(program.lines))
     happens = bernoulli(draws[0], rules.insert) & (program.length < len(index))
-    at = below(draws[1], program.length)
+    at = randint(draws[1], program.length)
     lines = tree_where(happens & (index > at), _rolled(program.lines, 1), program.lines)
     line = tree_where(happens, _random_line(machine, draws[2:]), take(program.lines, at))
     return Program(put(lines, at, line), jnp.where(happens, program.length + 1, program.length))
@@ -53,17 +53,17 @@ def _delete(draws: Array, program: Program, rules: ProgramRules) -> Program:
     """Algorithm 3: remove a random line."""
     index = jnp.arange(length(program.lines))
     happens = bernoulli(draws[0], rules.delete) & (program.length > rules.min_length)
-    at = below(draws[1], program.length)
+    at = randint(draws[1], program.length)
     lines = tree_where(happens & (index >= at), _rolled(program.lines, -1), program.lines)
     return Program(lines, jnp.where(happens, program.length - 1, program.length))
 
 
 def _modify(draws: Array, machine: Machine, program: Program, rules: ProgramRules) -> Program:
     """Algorithm 4: give one field of a random line another value."""
-    at, field = below(draws[1], program.length), below(draws[2], 4)
+    at, field = randint(draws[1], program.length), randint(draws[2], 4)
     line, bounds = take(program.lines, at), jnp.array(machine.bounds, jnp.int32)
     fields = jnp.array(line[:4], jnp.int32)
-    others = (fields + 1 + below(draws[3], take(bounds, field) - 1)) % bounds
+    others = (fields + 1 + randint(draws[3], take(bounds, field) - 1)) % bounds
     changes = bernoulli(draws[0], rules.modify) & (jnp.arange(4) == field)
     line = Line.of(jnp.where(changes, others, fields), line.constant)
     return program._replace(lines=put(program.lines, at, line))
@@ -72,7 +72,7 @@ def _modify(draws: Array, machine: Machine, program: Program, rules: ProgramRule
 def _nudge(key: Array, program: Program, rules: ProgramRules) -> Program:
     """Move some constants, by steps of every size from 1/64 to 2."""
     happens, step, size = random_bits(key, 3, length(program.lines))
-    change = (2 * fraction(step) - 1) * jnp.exp2(7 * fraction(size) - 6)
+    change = (2 * uniform(step) - 1) * jnp.exp2(7 * uniform(size) - 6)
     constant = program.lines.constant + jnp.where(bernoulli(happens, rules.nudge), change, 0)
     return program._replace(lines=program.lines._replace(constant=constant))
 

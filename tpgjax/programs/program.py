@@ -60,9 +60,9 @@ class Machine(Configurable):
         return tuple(each for each in self.instructions if each not in (READ, WRITE))
 
     @property
-    def loaded(self) -> int:
+    def input_slots(self) -> int:
         """How many inputs are copied to slots: all of a few. Many are read where they lie."""
-        return loaded_inputs(self.inputs)
+        return count_input_slots(self.inputs)
 
     @property
     def cells(self) -> int:
@@ -94,7 +94,7 @@ class Machine(Configurable):
         )
 
 
-def loaded_inputs(inputs: int) -> int:
+def count_input_slots(inputs: int) -> int:
     return inputs if inputs <= _MAX_LOADED else 0
 
 

@@ -16,7 +16,7 @@ from tpgjax.backend.loops import count_up
 from tpgjax.backend.tables import Packed, gather_lanes, put, scatter_lanes
 from tpgjax.programs.instructions import Instruction, clamp
 from tpgjax.programs.memory import Memory
-from tpgjax.programs.program import Machine, loaded_inputs
+from tpgjax.programs.program import Machine, count_input_slots
 
 
 class Value(NamedTuple):
@@ -41,7 +41,7 @@ class Node(NamedTuple):
     slot: Array
     a: Value
     b: Value
-    fetched: Value | None  # adds to b; its one term is an input, on a machine that loads none
+    input: Value | None  # adds to b; its one term is an input, on a machine that loads none
     constant: Array
     cell: Array  # of the memory, for an instruction that reads one
     registers: tuple[Value, ...]  # empty on a machine without memory
@@ -74,7 +74,7 @@ class Scratch(NamedTuple):
 
     def loaded(self, scaling: Array | None) -> "Scratch":
         """Scale the inputs into their slots. Many stay where they are, and nodes fetch them."""
-        if self.inputs is None or not loaded_inputs(self.inputs.shape[1]):
+        if self.inputs is None or not count_input_slots(self.inputs.shape[1]):
             return self
         values = self.inputs.T.astype(jnp.float32)
         if scaling is not None:
@@ -137,7 +137,7 @@ class Tape(PyTreeNode):
 
     def resumed(self, scratch: Scratch, registers: Array) -> Scratch:
         """Load float32[registers, lanes]: the starting values of registers that last."""
-        return scratch.filled(registers, self.machine.loaded)
+        return scratch.filled(registers, self.machine.input_slots)
 
     def run(self, program: ArrayLike, scratch: Scratch) -> tuple[list[Array], Scratch]:
         """Run one program on all lanes. Returns its output registers, and the scratch space."""
@@ -194,8 +194,8 @@ class Tape(PyTreeNode):
     @staticmethod
     def _apply(instruction: Instruction, node: Node, scratch: Scratch) -> Array:
         a, b = node.a.read(scratch.slots), node.b.read(scratch.slots)
-        if node.fetched is not None:
-            b += scratch.fetch(node.fetched)
+        if node.input is not None:
+            b += scratch.fetch(node.input)
         if scratch.memory is not None and "m" in instruction.reads:
             b = clamp(scratch.memory.read(node.cell, len(a)))
         return jnp.broadcast_to(instruction(a, b, node.constant), a.shape)

@@ -8,7 +8,7 @@ from jax import Array
 from envs_jax.random import derive
 from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.loops import count_up
-from tpgjax.backend.random import below, random_bits
+from tpgjax.backend.random import randint, random_bits
 from tpgjax.backend.tables import put, take
 
 # (key, scores[teams, episodes], is_root[teams]) → all teams in order, with the survivors first.
@@ -52,7 +52,9 @@ def lexicase(key: Array, scores: Array, is_root: Array) -> Array:
 
     def pick(turn: Array, turns: Array) -> Array:
         def sift(i: Array, left: Array) -> Array:
-            case, margin = take((cases, margins), below(derive(derive(salt, turn), i), len(cases)))
+            case, margin = take(
+                (cases, margins), randint(derive(derive(salt, turn), i), len(cases))
+            )
             return left & (case >= jnp.where(left, case, -jnp.inf).max() - margin)
 
         left = count_up(0, _CASES, sift, roots & (turns == last))

@@ -14,16 +14,16 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from envs_jax import InputError
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.backend.collectives import abandon_work, wait_for_each_device
-from tpgjax.backend.kernel import IN_TURN, known_options, may_call_python
+from tpgjax.backend.devices import chosen_devices, use_devices
+from tpgjax.backend.kernel import SINGLE_THREADED, known_options, may_call_python
 from tpgjax.backend.loops import in_lock_step
-from tpgjax.backend.sharding import chosen_devices, use_devices
 from tpgjax.backend.tables import length
 from tpgjax.training.hosts import connect, on_this_host
 from tpgjax.training.signals import interruptibly
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.
 _MAX_ON_A_CORE, _MAX_IN_LOCK_STEP = 8, 256
-_OPTIONS = IN_TURN if jax.__version_info__ >= (0, 12) else {}
+_OPTIONS = SINGLE_THREADED if jax.__version_info__ >= (0, 12) else {}
 _SMALL = 2**25  # bytes of state
 _BYTES_OF_A_CORE = 2**31  # taken to be its share of the host's memory
 

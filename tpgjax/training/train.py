@@ -10,7 +10,7 @@ import jax
 
 from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
-from envs_jax.digests import digest
+from envs_jax.own_code.digests import digest
 from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.backend.random import MAX_SEED

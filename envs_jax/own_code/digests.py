@@ -18,8 +18,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from envs_jax.bytecode import Names, operations
 from envs_jax.own_code import is_installed, is_known
+from envs_jax.own_code.bytecode import Names, operations
 
 _VERSIONED = {"gymnasium", "gymnax"}  # An ID says which rules an environment has.
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}

@@ -1,9 +1,11 @@
-"""Telling an exception in a user's own code from a bug in ours."""
+"""A user's own code: importing it, and telling an exception in it from a bug in ours."""
 
+import pkgutil
 import sys
 import traceback
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from envs_jax.settings import InputError
 
@@ -11,11 +13,24 @@ _OURS = {"tpgjax", "envs_jax"}
 _LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "chex", "flax", *sys.stdlib_module_names}
 _PLACE = "_own_code_place"
 
-NAMED_PACKAGES: set[str] = set()  # A user has named these, so they are theirs even if installed.
+_named_packages: set[str] = set()  # A user has named these, so they are theirs even if installed.
 
 
 class OwnCodeError(InputError):
     """Its message already says where a user's own code failed."""
+
+
+def imported(name: str) -> Any:
+    """Import `package.module:NAME`, from an installed module or one in the current folder."""
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # It stays, for the processes of a vector environment.
+    _named_packages.add(str(name).replace(":", ".").partition(".")[0])
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as error:  # A module may raise anything.
+        locate(error)
+        message = f"cannot import {name!r:.100} as package.module:NAME ({describe(error)})"
+        raise OwnCodeError(message) from error
 
 
 def locate(error: BaseException) -> None:
@@ -85,5 +100,5 @@ def _is_own(frame: FrameType, installed: bool = False) -> bool:
     path = Path(frame.f_code.co_filename)
     # Generated methods and templates have frames too.
     return installed or (
-        path.suffix == ".py" and (package in NAMED_PACKAGES or not is_installed(path))
+        path.suffix == ".py" and (package in _named_packages or not is_installed(path))
     )
