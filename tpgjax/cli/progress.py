@@ -8,10 +8,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 
 from tpgjax.backend.devices import describe_device
+from tpgjax.backend.hosts import is_first_host
 from tpgjax.export.text import score
 from tpgjax.files.folder import RunFolder, score_name
 from tpgjax.training.experiment import Experiment
-from tpgjax.training.hosts import is_first_host
 
 _SECONDS_BETWEEN_LINES = 10
 

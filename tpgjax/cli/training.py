@@ -12,6 +12,7 @@ from typer import Exit, Option
 
 from envs_jax import Classification, InputError
 from envs_jax.settings import LARGEST, check_number
+from tpgjax.backend.hosts import is_first_host
 from tpgjax.backend.loops import use_schedule
 from tpgjax.cli.progress import train_with_progress
 from tpgjax.evaluation.scoring import TEST_EPISODES
@@ -19,7 +20,7 @@ from tpgjax.export.text import score, table
 from tpgjax.files.access import write_text
 from tpgjax.files.folder import score_name
 from tpgjax.training.experiment import Experiment
-from tpgjax.training.hosts import is_first_host, join_hosts
+from tpgjax.training.hosts import join_hosts
 from tpgjax.training.signals import Stopped, exit_on_second_signal
 
 Plan = AbstractContextManager[Experiment]  # Entering it claims the folder.
@@ -75,7 +76,7 @@ def _train(
 
 
 def _print_results(experiment: Experiment) -> None:
-    path, points, sweep = experiment
+    path, points, sweep = experiment.path, experiment.points, experiment.sweep
     scores = [[run["test_mean"] for run in point.finished.values()] for point in points]
     name = score_name(run for point in points for run in point.finished.values())
     if sweep:

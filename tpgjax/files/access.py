@@ -13,8 +13,8 @@ import pydantic
 
 from envs_jax import InputError
 from envs_jax.settings import check_number
+from tpgjax.backend.hosts import on_first_host
 from tpgjax.files.storage import store
-from tpgjax.training.hosts import on_first_host
 
 T = TypeVar("T")
 List = Annotated[list[T], pydantic.Field(fail_fast=True)]  # Errors could fill the memory.

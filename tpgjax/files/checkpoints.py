@@ -15,6 +15,7 @@ import pydantic
 
 from envs_jax import InputError
 from envs_jax.settings import LARGEST, check_number
+from tpgjax.backend.hosts import on_first_host
 from tpgjax.files.access import (
     MAX_RECORDED,
     List,
@@ -25,7 +26,6 @@ from tpgjax.files.access import (
 )
 from tpgjax.files.identity import Identity
 from tpgjax.files.migrations import VERSION
-from tpgjax.training.hosts import on_first_host
 
 _SECONDS = 30
 _WORK_PER_SAVE = 25  # times as long as the last save took

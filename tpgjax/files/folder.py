@@ -11,12 +11,10 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from envs_jax import Classification, InputError
+from envs_jax import InputError
 from envs_jax.own_code.digests import digest
 from envs_jax.settings import LARGEST
 from tpgjax.backend.random import MAX_SEED
-from tpgjax.evaluation.faults import Verdict, verdict
-from tpgjax.evaluation.scoring import score_on_test, score_on_validation
 from tpgjax.files.access import (
     MAX_RECORDED,
     List,
@@ -31,7 +29,6 @@ from tpgjax.files.identity import LENGTHS, Identity
 from tpgjax.files.metrics import Metrics
 from tpgjax.files.policy_file import save_policy
 from tpgjax.files.policy_format import MAX_MEGABYTES
-from tpgjax.training.trainer import Result
 
 VERSION = 1
 CONFIG_FILE, SWEEP_FILE, CHECKPOINTS = "config.toml", "sweep.toml", "checkpoints"
@@ -107,7 +104,6 @@ class RunFolder:
         self.path, self.config = path, config
         self.metrics = Metrics(path / METRICS_FILE)
         self.runs: dict[int, dict[str, Any]] = {}  # the summary's entry for each tested seed
-        self.verdicts: dict[int, Verdict] = {}
         self._unwritten = 0
 
     def write_config(self) -> None:
@@ -137,29 +133,13 @@ class RunFolder:
     def policy_path(self, seed: int) -> Path:
         return policy_path(self.path, seed)
 
-    def record_run(self, seed: int, result: Result) -> dict[str, Any]:
-        """Save and test a seed's champion. Returns its entry in the summary."""
-        policy, path = result.policy, self.policy_path(seed)
-        save_policy(policy, path)
-        self.runs[seed] = {
-            "seed": seed,
-            **{f"test_{name}": value for name, value in score_on_test(policy, seed).items()},
-            "generations": len(result.history.best),
-            "env_steps": int(result.history.env_steps.sum(dtype=float)),
-            **{key: getattr(result, key) for key in _TIMES},
-            "policy_digest": policy_digest(path),
-        }
-        if isinstance(policy.env, Classification):
-            self.runs[seed]["tested_on"] = TRAINING_SAMPLES
-        if found := verdict(policy, result.history.best, self.runs[seed]["test_mean"] == -np.inf):
-            self.verdicts[seed] = found
-        if len(self.config.seeds) > 1:
-            self.runs[seed]["validation_mean"] = score_on_validation(policy)
+    def record_run(self, entry: dict[str, Any]) -> None:
+        """Add a seed's entry to the summary."""
+        self.runs[entry["seed"]] = entry
         # Writing all entries after each of thousands of seeds would take quadratic time.
         self._unwritten += 1
         if 32 * self._unwritten > len(self.runs):
             self._write_summary()
-        return self.runs[seed]
 
     def tidy(self) -> None:
         """Bring the summary up to date, and put the metrics in order."""

@@ -15,10 +15,10 @@ from envs_jax import InputError
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.backend.collectives import abandon_work, wait_for_each_device
 from tpgjax.backend.devices import chosen_devices, use_devices
+from tpgjax.backend.hosts import connect, on_this_host
 from tpgjax.backend.kernel import SINGLE_THREADED, known_options, may_call_python
 from tpgjax.backend.loops import in_lock_step
 from tpgjax.backend.tables import length
-from tpgjax.training.hosts import connect, on_this_host
 from tpgjax.training.signals import interruptibly
 
 # Of each device. A CPU gains only by evening out the runs' costs, and a GPU by being full.

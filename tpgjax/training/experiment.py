@@ -1,32 +1,47 @@
 """A run or a sweep in its folder: starting it, resuming it, and recording what it gives."""
 
 import contextlib
+import dataclasses
 import functools
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from envs_jax import InputError
-from tpgjax.evaluation.faults import announce
+import numpy as np
+
+from envs_jax import Classification, InputError
+from tpgjax.backend.hosts import is_first_host, on_first_host
+from tpgjax.evaluation.faults import Verdict, announce, verdict
+from tpgjax.evaluation.scoring import score_on_test, score_on_validation
 from tpgjax.files.access import claimed
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.files.config import Config
-from tpgjax.files.folder import CHECKPOINTS, SWEEP_FILE, RunFolder, new_folder, refuse_used
+from tpgjax.files.folder import (
+    CHECKPOINTS,
+    SWEEP_FILE,
+    TRAINING_SAMPLES,
+    RunFolder,
+    new_folder,
+    policy_digest,
+    refuse_used,
+)
 from tpgjax.files.identity import LENGTHS
+from tpgjax.files.policy_file import save_policy
 from tpgjax.files.reopening import refuse_others, reopen
 from tpgjax.files.sweep import Sweep, find_points
-from tpgjax.training.hosts import is_first_host, on_first_host
 from tpgjax.training.signals import held_signals
 from tpgjax.training.trainer import Run, Trainer
 
 
-class Experiment(NamedTuple):
+@dataclasses.dataclass
+class Experiment:
     """A folder that this process has claimed. A plain run is its own only point."""
 
     path: Path
     points: list[RunFolder]
     sweep: Sweep | None
+    verdicts: dict[str, Verdict] = dataclasses.field(default_factory=dict)  # by a seed's folder
 
     @property
     def unfinished(self) -> list[tuple[RunFolder, int]]:
@@ -54,7 +69,11 @@ class Experiment(NamedTuple):
                 on_generation(point, seed, generation, info)
 
         def record(point: RunFolder, seed: int, result: Any) -> None:
-            on_run(point, point.record_run(seed, result))
+            entry = _save_and_test(point, seed, result)
+            if found := verdict(result.policy, result.history.best, entry["test_mean"] == -np.inf):
+                self.verdicts[str(point.policy_path(seed).parent)] = found
+            point.record_run(entry)
+            on_run(point, entry)
 
         runs = Run.each([point.config.algo for point, _ in work], [seed for _, seed in work])
         checkpoints = Checkpoints(self.path / CHECKPOINTS, checkpoint_seconds)
@@ -70,12 +89,7 @@ class Experiment(NamedTuple):
 
     def check_scores(self) -> None:
         """Say why any run that was just trained scored −∞. It is an error if all are useless."""
-        verdicts = {
-            str(point.policy_path(seed).parent): each
-            for point in self.points
-            for seed, each in point.verdicts.items()
-        }
-        announce(verdicts, sum(len(point.config.seeds) for point in self.points))
+        announce(self.verdicts, sum(len(point.config.seeds) for point in self.points))
 
     def _write_configs(self) -> None:
         for point in self.points:
@@ -86,6 +100,26 @@ class Experiment(NamedTuple):
             point.tidy()
         if self.sweep:
             self.sweep.write_results(self.path, self.points)
+
+
+def _save_and_test(point: RunFolder, seed: int, result: Any) -> dict[str, Any]:
+    """Save and test a seed's champion. Returns its entry for the summary."""
+    policy, path = result.policy, point.policy_path(seed)
+    save_policy(policy, path)
+    entry = {
+        "seed": seed,
+        **{f"test_{name}": value for name, value in score_on_test(policy, seed).items()},
+        "generations": len(result.history.best),
+        "env_steps": int(result.history.env_steps.sum(dtype=float)),
+        "train_seconds": result.train_seconds,
+        "compile_seconds": result.compile_seconds,
+        "policy_digest": policy_digest(path),
+    }
+    if isinstance(policy.env, Classification):
+        entry["tested_on"] = TRAINING_SAMPLES
+    if len(point.config.seeds) > 1:
+        entry["validation_mean"] = score_on_validation(policy)
+    return entry
 
 
 @contextlib.contextmanager

@@ -1,21 +1,16 @@
-"""Several processes that train as one, through `jax.distributed`."""
+"""Joining the other processes of a run, through `jax.distributed`."""
 
 import contextlib
 import functools
 import ipaddress
 import socket
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
 
 import jax
-import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_jax import InputError
 from envs_jax.settings import check_number
-from tpgjax.backend.collectives import MAX_SECONDS, lift_time_limits, meet_once
-
-T = TypeVar("T")
+from tpgjax.backend.collectives import lift_time_limits
 
 
 def join_hosts(hosts: Sequence[str], port: int, process: int) -> None:
@@ -101,56 +96,3 @@ def _address(host: str) -> str:
     if address == "0.0.0.0":
         raise InputError(f"a host must have one address, unlike {host!r:.100}")
     return address
-
-
-@functools.cache
-def connect(mesh: Mesh) -> None:
-    """Connect the devices of several hosts. CPUs allow only 30 s for that, so all first meet."""
-    if not mesh.is_multi_process or jax.default_backend() != "cpu":
-        return
-    with contextlib.suppress(ImportError, AttributeError):
-        from jax._src.distributed import global_state
-
-        client: Any = global_state.client
-        processes = sorted({device.process_index for device in mesh.devices.flat})
-        client.wait_at_barrier(f"tpgjax {mesh.device_ids.tolist()}", 1000 * MAX_SECONDS, processes)
-    meet_once(mesh)
-
-
-def is_first_host() -> bool:
-    """Tell whether this is the process that writes files."""
-    return jax.process_index() == 0
-
-
-def highest(*numbers: int) -> list[int]:
-    """Return the highest value that any process has for each number, so that all act alike."""
-    if jax.process_count() == 1:
-        return list(numbers)
-    connect(mesh := Mesh(jax.devices(), "cores"))
-    rows, own = NamedSharding(mesh, PartitionSpec("cores")), np.array([numbers], np.int32)
-    table = jax.make_array_from_callback((mesh.size, len(numbers)), rows, lambda _: own)
-    return on_this_host(table).max(0).tolist()
-
-
-def on_this_host(array: jax.Array) -> np.ndarray:
-    """Return all of an array, though parts of it may be in other processes."""
-    if array.is_fully_addressable:
-        return np.asarray(array)
-    return np.asarray(_replicator(cast(NamedSharding, array.sharding).mesh)(array))
-
-
-@functools.cache
-def _replicator(mesh: Mesh) -> Callable[[jax.Array], jax.Array]:
-    return jax.jit(lambda array: array, out_shardings=NamedSharding(mesh, PartitionSpec()))
-
-
-def on_first_host(work: Callable[[], T]) -> T | None:
-    """Do something in the first process alone. If it fails there, the others stop too."""
-    try:
-        result = work() if is_first_host() else None
-    except Exception:
-        highest(1)
-        raise
-    if highest(0) == [1]:
-        raise InputError("process 0 has stopped, and says why")
-    return result

@@ -13,6 +13,7 @@ import numpy as np
 
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.algorithms.tpg import TPG
+from tpgjax.backend.hosts import highest
 from tpgjax.backend.loops import in_lock_step
 from tpgjax.evaluation.ranges import Ranges
 from tpgjax.evaluation.simulator import simulator
@@ -23,7 +24,6 @@ from tpgjax.files.checkpoints import Checkpoints, Entry, Place
 from tpgjax.files.stages import Stage
 from tpgjax.training.batch import Batch, all_devices, batch_size, shape_of
 from tpgjax.training.host_batch import HostBatch
-from tpgjax.training.hosts import highest
 from tpgjax.training.signals import Stopped
 
 _LOG = logging.getLogger("tpgjax")
