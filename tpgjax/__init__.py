@@ -28,11 +28,13 @@ from tpgjax.features.groups import FeatureSet, Group
 from tpgjax.features.measures import MEASURES, Measure
 from tpgjax.features.notation import notation, parse_features
 from tpgjax.files.policy_file import load_policy, save_policy
+from tpgjax.graphs.breeding import LeafSpec
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.mutation import TeamRules, mutate_team
 from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.head import Head
 from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.learning.online import OnlineSarsa
 from tpgjax.learning.rollout import Starts
@@ -111,9 +113,11 @@ __all__ = [
     "FeatureSet",
     "Graph",
     "Group",
+    "Head",
     "Info",
     "InputError",
     "Instruction",
+    "LeafSpec",
     "Learner",
     "Line",
     "Linear",

@@ -2,8 +2,7 @@
 
 from typing import Any, ClassVar
 
-from envs_jax import InputError, Space, setting
-from envs_jax.settings import check_number
+from envs_jax import setting
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.heads import actions
 from tpgjax.heads.network import NetworkHead
@@ -25,12 +24,6 @@ class TPGMemory(TPG):
     def _defaults(self) -> dict[str, Any]:
         usual, outputs = self.settings()["registers"].default, actions.width(self.env.action_space)
         return super()._defaults() | {"registers": min(max(usual, outputs), MAX_REGISTERS)}
-
-    def _check_actions(self, space: Space) -> None:
-        if not self._unscaled.memory:
-            raise InputError("tpg-memory acts through its memory; did you mean memory = 'wright'?")
-        name = "registers, with a column of memory for each output,"
-        check_number(name, self.registers, int, actions.width(space), MAX_REGISTERS)
 
     @property
     def head(self) -> NetworkHead:

@@ -12,8 +12,8 @@ from tpgjax.backend.devices import sharded_scan_rows
 from tpgjax.backend.tables import gather, length, resize, take
 from tpgjax.graphs.graph import MAX_TEAM_SIZE, Graph, Team
 from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.actor import Head
 from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.head import Head
 from tpgjax.learning.rollout import Starts
 from tpgjax.policies.policy import Policy
 from tpgjax.programs.tape import Scratch

@@ -20,7 +20,6 @@ from tpgjax.backend.tables import take, zero_rows
 from tpgjax.evaluation.tracing import returns_of
 from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
 from tpgjax.heads import actions
-from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import Linear, NetworkActor, NetworkHead
 from tpgjax.learning.reinforce import (
@@ -48,7 +47,7 @@ class Frozen(NamedTuple):
     @staticmethod
     def of(policy: Policy) -> "Frozen":
         check_graph(policy, "serve as a base")
-        if isinstance(policy.head, ActionProgramHead) and policy.machine.memory:
+        if policy.head.runs_programs and policy.machine.memory:
             raise InputError(
                 "a base cannot have both memory and action programs, which write to it"
             )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import Discrete, InputError, Space
+from envs_jax import Space
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import Info
 from tpgjax.algorithms.evolution import Evolution
@@ -20,9 +20,9 @@ from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.mutation import TeamRules
 from tpgjax.graphs.novelty import diversify
-from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.actor import GraphActor, Head
+from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.head import Head
 from tpgjax.learning.rollout import Starts, visited
 from tpgjax.policies.policy import Policy
 from tpgjax.programs.mutation import ProgramRules
@@ -87,11 +87,7 @@ class TPG(Evolution):
         self._check_actions(self.env.action_space)
 
     def _check_actions(self, space: Space) -> None:
-        if not isinstance(space, Discrete):
-            raise InputError(
-                f"tpg needs one discrete action, unlike {self.env.name}; "
-                "did you mean 'tpg-action-programs'?"
-            )
+        self.head.check(self._unscaled, space)
 
     @property
     def head(self) -> Head:
@@ -99,9 +95,10 @@ class TPG(Evolution):
 
     @property
     def breeder(self) -> Breeder:
-        space = self.env.action_space
         return Breeder(
             self.machine,
+            self.head,
+            self.env.action_space,
             ProgramRules(
                 self.min_length,
                 self.insert_line,
@@ -116,8 +113,6 @@ class TPG(Evolution):
                 self.change_action,
                 self.atomic_action,
             ),
-            space.n if isinstance(space, Discrete) else 1,
-            isinstance(self.head, ActionProgramHead),
             self.max_length,
             self.max_team_size,
         )

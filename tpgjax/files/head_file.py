@@ -14,8 +14,8 @@ from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.layout import BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.actor import Head
 from tpgjax.heads.atomic import AtomicHead
+from tpgjax.heads.head import Head
 from tpgjax.heads.network import Linear, NetworkHead
 from tpgjax.programs.program import Machine
 
@@ -61,11 +61,8 @@ def read_head(
         raise InputError("the key 'network' belongs with the head 'network', and with no other")
     if record.network is not None:
         return _read_network(record.network, machine, graph, actions.width(space), module)
-    if record.head == "atomic" and not isinstance(space, Discrete):
-        raise InputError("an atomic head needs one discrete action")
     head = _PLAIN_HEADS[record.head]
-    if isinstance(head, ActionProgramHead) and machine.registers < len(head.outputs(space)):
-        raise InputError(f"these actions need {len(head.outputs(space))} registers")
+    head.check(machine, space)
     return head
 
 

@@ -1,29 +1,68 @@
 """The first teams, and the children of each generation (thesis section 2.4.3)."""
 
+from typing import Any, NamedTuple, Protocol
+
 import jax
 import jax.numpy as jnp
 from flax.struct import PyTreeNode, field
 from jax import Array, lax
 
+from envs_jax import Discrete, Space
 from tpgjax.backend.loops import fill_rows, map_rows
 from tpgjax.backend.random import randint, random_bits
 from tpgjax.backend.tables import positions, take
 from tpgjax.graphs.graph import ATOMIC, Graph, Learner, Team
 from tpgjax.graphs.mutation import Mutant, TeamRules, add_learners, mutate_team
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
-from tpgjax.programs.program import Machine, Program
+from tpgjax.programs.program import Machine
+
+
+class LeafSpec(NamedTuple):
+    """What a head may need to know to make a leaf, or to mutate one."""
+
+    machine: Machine
+    outputs: int  # that make an action
+    rules: ProgramRules
+    max_length: int  # of a program
+
+    @property
+    def inputs(self) -> int:
+        return self.machine.inputs
+
+
+class Leaves(Protocol):
+    """The part of `tpgjax.Head` that breeding uses."""
+
+    @property
+    def runs_programs(self) -> bool: ...
+
+    def width(self, space: Space) -> int: ...
+
+    def make_leaf(self, key: Array, spec: LeafSpec) -> Any: ...
+
+    def mutate_leaf(self, key: Array, leaf: Any, spec: LeafSpec) -> Any: ...
 
 
 class Breeder(PyTreeNode):
     """All that is needed to make learners and teams."""
 
     machine: Machine
+    head: Leaves
+    space: Space = field(pytree_node=False)
     program_rules: ProgramRules
     team_rules: TeamRules
-    actions: int = field(pytree_node=False)
-    action_programs: bool = field(pytree_node=False)
     max_length: int = field(pytree_node=False)
     max_team_size: int = field(pytree_node=False)
+
+    @property
+    def actions(self) -> int:
+        """The number of atomic actions."""
+        return self.space.n if isinstance(self.space, Discrete) else 1
+
+    @property
+    def _spec(self) -> LeafSpec:
+        outputs = self.head.width(self.space)
+        return LeafSpec(self.machine, outputs, self.program_rules, self.max_length)
 
     def found(self, key: Array, teams: Array, learner_room: int, team_room: int) -> Graph:
         """Make teams of two new atomic learners each, then fill each team up to its limit."""
@@ -31,18 +70,14 @@ class Breeder(PyTreeNode):
         least = min(2, self.max_team_size)
 
         def make_learner(i: Array) -> Learner:
-            def program(key: Array) -> Program:
-                return random_program(
-                    key, self.machine, self.program_rules.min_length, self.max_length
-                )
-
-            own_key = jax.random.fold_in(action_key, i)
-            bids = program(jax.random.fold_in(program_key, i))
+            own_key, min_length = jax.random.fold_in(action_key, i), self.program_rules.min_length
+            bid_key = jax.random.fold_in(program_key, i)
+            bids = random_program(bid_key, self.machine, min_length, self.max_length)
             return Learner(
                 bids if self._bids else bids._replace(length=jnp.int32(0)),
                 randint(random_bits(own_key), self.actions),
                 jnp.int32(ATOMIC),
-                program(own_key) if self.action_programs else None,
+                self.head.make_leaf(own_key, self._spec),
             )
 
         def make_team(i: Array) -> Team:
@@ -58,7 +93,7 @@ class Breeder(PyTreeNode):
     @property
     def _bids(self) -> bool:
         """A lone learner with an action program has no use for a bid."""
-        return self.max_team_size > 1 or not self.action_programs
+        return self.max_team_size > 1 or not self.head.runs_programs
 
     def replenish(
         self, key: Array, graph: Graph, parents: Array, count: Array, roots: int
@@ -98,13 +133,12 @@ class Breeder(PyTreeNode):
         def make_copy(learners: Learner, i: Array) -> Learner:
             seat = take(seats, i - jnp.uint32(graph.learner_count))
             original, action, pointer = take(origins, seat)
-            bids, acts = take((learners.program, learners.action_program), original)
+            bids, leaf = take((learners.program, learners.action_program), original)
             key_i, rules = jax.random.fold_in(key, i), self.program_rules
             bids = mutate_program(key_i, self.machine, bids, rules) if self._bids else bids
-            acts = acts and mutate_program(
-                jax.random.fold_in(key_i, 2**16), self.machine, acts, rules
-            )
-            return Learner(bids, action, pointer, acts)
+            if leaf is not None:
+                leaf = self.head.mutate_leaf(jax.random.fold_in(key_i, 2**16), leaf, self._spec)
+            return Learner(bids, action, pointer, leaf)
 
         last = graph.learner_count + jnp.cumsum(copied, dtype=jnp.int32)
         members = jnp.where(copied, last - 1, members).reshape(mutants.copied.shape)

@@ -4,7 +4,7 @@ Both pools are compacted in order of age, and a learner points only to a team th
 every team it is in. So the graph has no cycle, and needs no reference counts.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ class Learner(NamedTuple):
     program: Program
     action: Array  # int32[]: what it does if it is atomic
     pointer: Array  # int32[]: a team, or ATOMIC
-    action_program: Program | None = None  # in place of `action`, for heads that run one
+    action_program: Any = None  # the leaf that the head made, such as a program
 
 
 class Team(NamedTuple):

@@ -1,48 +1,73 @@
 """Action programs: the winning learner runs a second program, whose registers give the action."""
 
-import dataclasses
-from typing import Any
+from typing import Any, final
 
-import jax
+from flax.struct import field
 from jax import Array
 
 from envs_jax import Discrete, Space
+from envs_jax.settings import check_number
 from tpgjax.backend.fingerprints import first_equal
+from tpgjax.graphs.breeding import LeafSpec
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.actor import GraphActor, Workspace
+from tpgjax.heads.head import Head
 from tpgjax.programs.lowering import lower
-from tpgjax.programs.program import Machine
+from tpgjax.programs.mutation import mutate_program, random_program
+from tpgjax.programs.program import MAX_REGISTERS, Machine, Program
 from tpgjax.programs.tape import Tape
 
 
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class ActionProgramHead:
+@final
+class ActionProgramHead(Head):
     """Runs the action program of the learner at which the walk ends.
 
     Its registers start at zero, and the first are the outputs.
     """
 
-    one_each: bool = False  # Even a choice of two has an output for each option, as in linear GP.
+    # Even a choice of two has an output for each option, as in linear GP.
+    one_each: bool = field(pytree_node=False, default=False)
+
+    @property
+    def runs_programs(self) -> bool:
+        return True
+
+    def width(self, space: Space) -> int:
+        return 2 if self.one_each and space == Discrete(2) else actions.width(space)
 
     def outputs(self, space: Space) -> tuple[int, ...]:
         """Return the output registers."""
-        return tuple(range(2 if self.one_each and space == Discrete(2) else actions.width(space)))
+        return tuple(range(self.width(space)))
 
-    def lower(self, machine: Machine, graph: Graph, space: Space, room: int | None = None) -> Tape:
+    def min_registers(self, space: Space) -> int:
+        return self.width(space)
+
+    def check(self, machine: Machine, space: Space) -> None:
+        name = "registers, with one for each output,"
+        check_number(name, machine.registers, int, self.width(space), MAX_REGISTERS)
+
+    def make_leaf(self, key: Array, spec: LeafSpec) -> Program:
+        return random_program(key, spec.machine, spec.rules.min_length, spec.max_length)
+
+    def mutate_leaf(self, key: Array, leaf: Program, spec: LeafSpec) -> Program:
+        return mutate_program(key, spec.machine, leaf, spec.rules)
+
+    def lower(
+        self, machine: Machine, graph: Graph, space: Space, capacity: int | None = None
+    ) -> Tape:
         """Lower the action programs."""
         programs, outputs = graph.learners.action_program, self.outputs(space)
-        return lower(machine, programs, graph.learner_count, outputs=outputs, room=room)
+        return lower(machine, programs, graph.learner_count, outputs=outputs, room=capacity)
 
     def actor(
-        self, machine: Machine, graph: Graph, space: Space, room: int | None = None
+        self, machine: Machine, graph: Graph, space: Space, capacity: int | None = None
     ) -> GraphActor:
-        tape = self.lower(machine, graph, space, room)
+        tape = self.lower(machine, graph, space, capacity)
         # Programs that lower alike are one leaf, so that teams that are alike are found too.
         leaves = first_equal(tape.fingerprints, graph.live_learners)
-        return _Actor(LoweredGraph.of(machine, graph, leaves, room), space, tape)
+        return _Actor(LoweredGraph.of(machine, graph, leaves, capacity), space, tape)
 
 
 class _Actor(GraphActor):

@@ -8,11 +8,9 @@ from jax import Array, lax
 from envs_jax import Space
 from tpgjax.backend.loops import batch_max, in_lock_step
 from tpgjax.graphs.branching_walk import BranchingWalk
-from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.lock_step_walk import LockStepWalk
 from tpgjax.graphs.lowered import LoweredGraph
-from tpgjax.programs.program import Machine
 
 Workspace = BranchingWalk | LockStepWalk
 
@@ -110,12 +108,3 @@ class GraphActor(PyTreeNode):
 def unloaded(workspace: Workspace) -> Workspace:
     """Let go of the inputs, which a loop would copy from step to step."""
     return workspace._replace(scratch=workspace.scratch._replace(inputs=None))
-
-
-class Head(Protocol):
-    """A pytree that says how a graph's work becomes an action."""
-
-    def actor(
-        self, machine: Machine, graph: Graph, space: Space, room: int | None = None
-    ) -> GraphActor:
-        """Lower a graph, with room for that many nodes or else for any programs."""

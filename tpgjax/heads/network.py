@@ -1,23 +1,25 @@
 """A Flax module between the graph and the action (thesis sections 3.2, 4.2 and 4.3)."""
 
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, final
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.struct import PyTreeNode, field
+from flax.struct import field
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import Space
+from envs_jax import InputError, Space
+from envs_jax.settings import check_number
 from tpgjax.graphs.graph import Graph
 from tpgjax.graphs.layout import BidLayout, as_features
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.actor import GraphActor, Workspace
-from tpgjax.programs.program import Machine
+from tpgjax.heads.head import Head
+from tpgjax.programs.program import MAX_REGISTERS, Machine
 
 
 def full_precision() -> AbstractContextManager[Any]:
@@ -38,7 +40,8 @@ class Linear(nn.Module):
         return jnp.stack([features @ kernel[:, i] + bias[i] for i in range(self.outputs)])
 
 
-class NetworkHead(PyTreeNode):
+@final
+class NetworkHead(Head):
     """Feeds the bids, or the memory if there is no `layout`, to a module, clipped to ±20.
 
     The module maps one vector of features to one vector of outputs.
@@ -58,6 +61,15 @@ class NetworkHead(PyTreeNode):
         params = {"params": {"kernel": kernel, "bias": np.zeros(outputs, np.float32)}}
         return NetworkHead(Linear(outputs), params, noise)
 
+    def min_registers(self, space: Space) -> int:
+        return self.width(space) if self.layout is None else 1
+
+    def check(self, machine: Machine, space: Space) -> None:
+        if self.layout is None and not machine.memory:
+            raise InputError("this head acts through its memory; did you mean memory = 'wright'?")
+        name = "registers, with a column of memory for each output,"
+        check_number(name, machine.registers, int, self.min_registers(space), MAX_REGISTERS)
+
     def features(self, machine: Machine) -> int:
         """Return how many features the module takes."""
         return machine.cells if self.layout is None else self.layout.features
@@ -69,10 +81,10 @@ class NetworkHead(PyTreeNode):
             return list(apply(self.params, features.reshape(-1, lanes)))
 
     def actor(
-        self, machine: Machine, graph: Graph, space: Space, room: int | None = None
+        self, machine: Machine, graph: Graph, space: Space, capacity: int | None = None
     ) -> "NetworkActor":
         leaves = jnp.zeros_like(graph.learners.action)
-        return NetworkActor(LoweredGraph.of(machine, graph, leaves, room), space, self)
+        return NetworkActor(LoweredGraph.of(machine, graph, leaves, capacity), space, self)
 
 
 class NetworkActor(GraphActor):

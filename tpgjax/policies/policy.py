@@ -9,7 +9,8 @@ from jax import Array
 from envs_jax import Environment, InputError, Space
 from envs_jax.settings import brief
 from tpgjax.graphs.graph import Graph
-from tpgjax.heads.actor import Actor, GraphActor, Head
+from tpgjax.heads.actor import Actor, GraphActor
+from tpgjax.heads.head import Head
 from tpgjax.policies.agent import Agent
 from tpgjax.programs.program import Machine
 
