@@ -14,7 +14,7 @@ from tpgjax.training.batch import Batch
 ROOT = Path(__file__).parents[1]
 
 # Workers take whole files in turn, and finish together if the short ones come last.
-LONGEST = ["contract", "tpg", "lock_step", "resume"]
+LONGEST = ["contract", "tpg", "lock_step"]
 
 
 @pytest.hookimpl(trylast=True)
@@ -40,6 +40,15 @@ def effort():
 @pytest.fixture(scope="session")
 def cartpole():
     return envs_jax.make("cartpole")
+
+
+@pytest.fixture
+def fake(cartpole, monkeypatch):
+    """The fake algorithm, which commands and configs then know by the name `fake`."""
+    from tests.fake import Fake
+
+    monkeypatch.setitem(tpgjax.ALGORITHMS, Fake.name, Fake)
+    return Fake(cartpole)
 
 
 @pytest.fixture(scope="session", params=["stable", "canonical"])

@@ -26,6 +26,11 @@ COMMON = [
 UNOPTIMISED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # for a new process
 
 
+def slow(*values):
+    """One case of a parametrised test, for `make test-all` alone."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def is_common(algo):
     algo = algo._with(scaling=None) if hasattr(algo, "scaling") else algo
     return jax.tree.structure(algo) in map(jax.tree.structure, COMMON)

@@ -37,9 +37,10 @@ def test_a_run_folder(tpgjax_command, cartpole):
         assert Path(copy).read_bytes() == Path("a/seed-5/policy.json").read_bytes()
 
 
+@pytest.mark.usefixtures("fake")
 def test_a_run_is_never_overwritten(tpgjax_command):
     for _ in range(2):
-        tpgjax_command("train cartpole --generations 1")
+        tpgjax_command("train cartpole --algorithm fake --generations 1")
     assert sorted(path.name for path in Path("runs").iterdir()) == ["cartpole-1", "cartpole-2"]
     Path("runs/cartpole-1/config.toml").unlink()
     before = Path("runs/cartpole-1/metrics.csv").read_text()
@@ -52,6 +53,7 @@ def test_a_dangling_link_for_runs_is_named(tpgjax_command):
     assert "runs: File exists" in tpgjax_command("train cartpole", 2).err
 
 
+@pytest.mark.slow
 def test_reinforce_in_one_go_or_from_a_saved_policy(tpgjax_command):
     head = "train cartpole-continuous --algorithm tpg-reinforce --set rounds=2 --generations 3"
     tpgjax_command(f"{head} --out both")

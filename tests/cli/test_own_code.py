@@ -84,6 +84,7 @@ def test_a_newcomers_mistakes(tpgjax_command):
     assert "For a right answer." in tpgjax_command("list own_task:Sorter").out
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("module")
 def test_double_precision(python, tmp_path):
     code = f"""

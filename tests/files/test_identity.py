@@ -224,16 +224,16 @@ def test_a_base_is_known_by_what_it_computes(tmp_path, cartpole):
     assert differences(based("add r0 $spin"), plain) == ["base has changed"]
 
 
-def test_the_library_leaves_another_runs_checkpoint_alone_and_says_so(cartpole, tmp_path, caplog):
-    tpgjax.train(tpgjax.TPG(cartpole), 2, checkpoints=tmp_path)
+def test_the_library_leaves_another_runs_checkpoint_alone_and_says_so(fake, tmp_path, caplog):
+    tpgjax.train(fake, 2, checkpoints=tmp_path)
     (first,) = tmp_path.glob("batch-*")
     assert not caplog.messages
-    heavy = tpgjax.TPG(cartpole.replace(gravity=30))
-    result = tpgjax.train(heavy, 2, checkpoints=tmp_path)
+    other = fake.replace(rate=0.25)
+    result = tpgjax.train(other, 2, checkpoints=tmp_path)
     assert caplog.messages == [
-        f"Starting afresh, since {tmp_path} holds another run: env.gravity is 30.0, and was 9.8"
+        f"Starting afresh, since {tmp_path} holds another run: rate is 0.25, and was 0.5"
     ]
-    np.testing.assert_array_equal(result.history.best, tpgjax.train(heavy, 2).history.best)
+    np.testing.assert_array_equal(result.history.best, tpgjax.train(other, 2).history.best)
     assert [path.name for path in first.iterdir()] == ["1"]
 
 

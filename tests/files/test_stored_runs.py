@@ -88,6 +88,7 @@ def test_it_goes_on_from_its_checkpoint_by_its_own_method(tpgjax_command, copy, 
         assert not scaling or name != "tpg-action-programs"
 
 
+@pytest.mark.slow
 def test_the_same_library_call_goes_on_though_the_defaults_have_moved(copy, steps):
     env, folder = envs_jax.make("pendulum", max_steps=40), copy("tpg-action-programs")
     algo = tpgjax.TPGActionPrograms(env, roots=12, episodes=3, finalists=2, validation_episodes=4)

@@ -12,11 +12,14 @@ import orbax.checkpoint as ocp
 import pytest
 
 import tpgjax
-from tests.helpers import STORED, assert_same
+from tests.helpers import STORED, assert_same, slow
 from tpgjax.files.access import claimed
 from tpgjax.files.metrics import Metrics
 
-TRAIN = "train cartpole --generations 6 --runs 2"
+FAKE = "train cartpole --algorithm fake"
+TRAIN = f"{FAKE} --generations 6 --runs 2"
+
+pytestmark = pytest.mark.usefixtures("fake")
 
 
 class Killed(BaseException):
@@ -92,35 +95,41 @@ def test_a_finished_run_is_extended(tpgjax_command):
     assert Path("short/config.toml").read_text() == Path("long/config.toml").read_text()
 
 
-def test_both_stages_of_reinforce_and_feature_sets_are_resumed(tpgjax_command, interrupt):
-    head = "cartpole-continuous --algorithm tpg-reinforce --set rounds=2 --generations 3"
-    for name, rows in (head, 5), ("knight-joust --preset paper --generations 3", 3):
-        tpgjax_command(f"train {name} --out calm{rows}")
-        interrupt(rows, kill)
-        with pytest.raises(Killed):
-            tpgjax_command(f"train {name} --out rough{rows} --checkpoint-seconds 0")
-        tpgjax_command(f"resume rough{rows}")
-        assert outcome(f"rough{rows}") == outcome(f"calm{rows}")
+@pytest.mark.parametrize(
+    ("arguments", "rows"),
+    [
+        ("cartpole", 3),
+        slow("cartpole-continuous --algorithm tpg-reinforce --set rounds=2", 5),
+        slow("knight-joust --preset paper", 3),
+    ],
+    ids=["tpg", "both stages of reinforce", "feature sets"],
+)
+def test_real_algorithms_are_resumed(tpgjax_command, interrupt, arguments, rows):
+    train = f"train {arguments} --generations 3"
+    tpgjax_command(f"{train} --out calm")
+    interrupt(rows, kill)
+    with pytest.raises(Killed):
+        tpgjax_command(f"{train} --out rough --checkpoint-seconds 0")
+    tpgjax_command("resume rough")
+    assert outcome("rough") == outcome("calm")
 
 
-def test_the_library_goes_on_from_a_checkpoint_and_not_from_the_start(
-    cartpole, tmp_path, monkeypatch
-):
-    algo, steps, step = tpgjax.TPG(cartpole), [], tpgjax.training.batch.Batch.step
+def test_the_library_goes_on_from_a_checkpoint_and_not_from_the_start(fake, tmp_path, monkeypatch):
+    algo, steps, step = fake, [], tpgjax.training.batch.Batch.step
     tpgjax.train(algo, 2, checkpoints=tmp_path, checkpoint_seconds=0)
     monkeypatch.setattr(tpgjax.training.batch.Batch, "step", lambda *a: steps.append(1) or step(*a))
     resumed = tpgjax.train(algo, 5, checkpoints=tmp_path)
     assert len(steps) == 3
     assert_same(resumed[1:3], tpgjax.train(algo, 5)[1:3])
     # Other settings, another seed or fewer generations are another run.
-    for other, generations, seed in (algo.replace(skip=0), 3, 0), (algo, 3, 1), (algo, 1, 0):
+    for other, generations, seed in (algo.replace(rate=0), 3, 0), (algo, 3, 1), (algo, 1, 0):
         steps.clear()
         tpgjax.train(other, generations, seed, checkpoints=tmp_path)
         assert len(steps) == generations
 
 
-def test_runs_of_one_name_each_go_on_from_their_own_length(cartpole, tmp_path, monkeypatch):
-    algos = [tpgjax.TPG(cartpole, generations=n) for n in (4, 2)]
+def test_runs_of_one_name_each_go_on_from_their_own_length(fake, tmp_path, monkeypatch):
+    algos = [fake.replace(generations=n) for n in (4, 2)]
     monkeypatch.setattr(tpgjax.training.trainer, "batch_size", lambda runs: 3)
     first = tpgjax.train_many(algos, [0, 0], checkpoints=tmp_path)
     monkeypatch.delattr(tpgjax.training.batch.Batch, "step")
@@ -128,6 +137,7 @@ def test_runs_of_one_name_each_go_on_from_their_own_length(cartpole, tmp_path, m
     assert_same([result[1:3] for result in again], [result[1:3] for result in first])
 
 
+@pytest.mark.slow
 def test_a_stored_checkpoint_opens_after_its_pools_grew(cartpole, tmp_path):
     shutil.copytree(STORED / "checkpoints-1", tmp_path / "copy")
     (saved,) = tpgjax.files.checkpoints.Checkpoints(tmp_path / "copy").saved
@@ -140,7 +150,7 @@ def test_a_stored_checkpoint_opens_after_its_pools_grew(cartpole, tmp_path):
 
 @pytest.mark.parametrize("damage", ["cut states", "cut record", "edited record", "no states"])
 def test_a_damaged_checkpoint_is_named_and_the_one_before_still_serves(tpgjax_command, damage):
-    tpgjax_command("train cartpole --generations 2 --out a --checkpoint-seconds 0")
+    tpgjax_command(f"{FAKE} --generations 2 --out a --checkpoint-seconds 0")
     last = newest("a")
     record = last / "runs/metadata"
     if damage == "cut states":
@@ -165,7 +175,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_still_serves(tpgjax_co
 
 def test_a_failed_write_keeps_the_good_checkpoint(tpgjax_command, monkeypatch):
     fail = mock.AsyncMock(side_effect=OSError(28, "No space left on device"))
-    tpgjax_command("train cartpole --generations 1 --out a --checkpoint-seconds 0")
+    tpgjax_command(f"{FAKE} --generations 1 --out a --checkpoint-seconds 0")
     with monkeypatch.context() as patch:
         patch.setattr(ocp.JsonCheckpointHandler, "async_save", fail)
         error = tpgjax_command("resume a --generations 3 --checkpoint-seconds 0", 2).err
@@ -200,7 +210,7 @@ def test_a_finished_seed_whose_files_are_cut_is_made_whole(tpgjax_command, name,
 
 
 def test_an_edited_policy_is_neither_vouched_for_nor_overwritten(tpgjax_command):
-    tpgjax_command("train cartpole --generations 1 --out a")
+    tpgjax_command(f"{FAKE} --generations 1 --out a")
     text = (path := Path("a/seed-0/policy.json")).read_text()
     path.write_text(text, "utf-8-sig", newline="\r\n")
     assert "Nothing is left" in tpgjax_command("resume a").err
@@ -210,8 +220,8 @@ def test_an_edited_policy_is_neither_vouched_for_nor_overwritten(tpgjax_command)
         assert path.read_text() == edited
 
 
-def test_checkpoints_serve_under_a_path_with_brackets(cartpole, tmp_path, monkeypatch):
-    algo, folder = tpgjax.TPG(cartpole), tmp_path / "run[1]"
+def test_checkpoints_serve_under_a_path_with_brackets(fake, tmp_path, monkeypatch):
+    algo, folder = fake, tmp_path / "run[1]"
     first = tpgjax.train(algo, 2, checkpoints=folder)
     monkeypatch.delattr(tpgjax.training.batch.Batch, "step")
     assert_same(tpgjax.train(algo, 2, checkpoints=folder)[1:3], first[1:3])
@@ -219,7 +229,7 @@ def test_checkpoints_serve_under_a_path_with_brackets(cartpole, tmp_path, monkey
 
 def test_a_folder_in_use_or_without_a_run_is_refused(tpgjax_command):
     assert "holds no run" in tpgjax_command("resume a", 2).err
-    tpgjax_command("train cartpole --generations 1 --out a")
+    tpgjax_command(f"{FAKE} --generations 1 --out a")
     with claimed(Path("a")):
         for command in "resume a", "train cartpole --out a":
             assert "another process" in tpgjax_command(command, 2).err

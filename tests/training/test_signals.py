@@ -20,6 +20,9 @@ import ctypes, os, signal, sys, threading, time
 import jax, envs_jax, tpgjax
 from tpgjax.training import batch
 from tpgjax.files import folder
+from tests.fake import Fake
+
+tpgjax.ALGORITHMS["fake"] = Fake
 
 def signal_twice():
     for _ in range(2):
@@ -48,7 +51,7 @@ PLACES = {
 }
 COMMAND = """
 from tpgjax.cli.main import main
-sys.argv = "tpgjax train cartpole --generations 1 --out a".split()
+sys.argv = "tpgjax train cartpole --algorithm fake --generations 1 --out a".split()
 main()
 """
 
@@ -59,6 +62,7 @@ def start(place, code, number, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("fake")
 @pytest.mark.parametrize(("place", "number"), list(zip(PLACES, [2, 15, 2], strict=True)))
 def test_the_command_ends_and_restores_the_terminal(tpgjax_command, place, number):
     screen, terminal = pty.openpty()
@@ -82,7 +86,7 @@ def test_the_command_ends_and_restores_the_terminal(tpgjax_command, place, numbe
 def test_a_program_gets_an_exception_and_goes_on(tmp_path, place, end):
     code = f"""
 try:
-    tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), checkpoints="saved")
+    tpgjax.train(Fake(envs_jax.make("cartpole")), checkpoints="saved")
 except KeyboardInterrupt:
     time.sleep(1)
     {end}(7)
