@@ -52,11 +52,11 @@ def optimised(wanted=True):
         jax.config.update(flag, before)
 
 
-def assert_rate(events, chance):
-    """The share of true events is within 4.5 standard errors of the chance."""
+def assert_rate(events, probability):
+    """The share of true events is within 4.5 standard errors of the probability."""
     assert np.size(events) > 200
-    error = math.sqrt(chance * (1 - chance) / np.size(events))
-    assert abs(np.mean(events) - chance) <= 4.5 * error, (np.mean(events), chance)
+    error = math.sqrt(probability * (1 - probability) / np.size(events))
+    assert abs(np.mean(events) - probability) <= 4.5 * error, (np.mean(events), probability)
 
 
 def assert_uniform(values, choices):

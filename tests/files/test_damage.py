@@ -150,7 +150,7 @@ def test_metrics(tmp_path):
 
     def read(path):
         Metrics(path).tidy()
-        for values in Metrics(path).curves(["best"]).get("best", ()):
+        for values in map(np.array, Metrics(path).curves("best").get("best", {}).values()):
             assert not (abs(values[np.isfinite(values)]) > 1e39).any()
 
     rows = [["seed", "generation", "best"], [0, 1, 0.5], [0, 2, 0.7]]

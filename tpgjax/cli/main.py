@@ -41,7 +41,7 @@ def _options(version: Annotated[bool, _VERSION] = False) -> None:
 
 
 app = typer.Typer(cls=_Commands, callback=_options, add_completion=False)
-app.command("train", epilog=train.EPILOG)(train.command)
+app.command("train", epilog=train.epilog())(train.command)
 app.command("sweep")(sweep.command)
 app.command("resume")(resume.command)
 app.command("eval")(eval.command)

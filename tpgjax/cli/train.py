@@ -8,24 +8,20 @@ from typer import Argument, Option
 
 from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
-from tpgjax.algorithms.evolution import Evolution
-from tpgjax.algorithms.sarsa import SarsaAlgorithm
-from tpgjax.cli.training import Plan, trains
+from tpgjax.cli.training import Out, Plan, trains
 from tpgjax.files.config import Config, read_config
 from tpgjax.training.experiment import started
 
-_FAMILIES: dict[str, Any] = {"TPG": Evolution, "Sarsa": SarsaAlgorithm}
-EPILOG = "\n\n".join(
-    [f"Settings of every {name}: {', '.join(base.settings())}." for name, base in _FAMILIES.items()]
-    + [
-        f"{name} adds: {', '.join(own)}."
-        for name, algo in ALGORITHMS.items()
-        for base in _FAMILIES.values()
-        if issubclass(algo, base)
-        and (own := [k for k in algo.settings() if k not in base.settings()])
-    ]
-    + ["`tpgjax list NAME` explains the settings of an algorithm or an environment."]
-)
+
+def epilog() -> str:
+    """Name every setting: all of the first algorithm's, and what each other one has besides."""
+    (first, known), *others = ((name, kind.settings()) for name, kind in ALGORITHMS.items())
+    lines = [f"Settings of {first}: {', '.join(known)}."]
+    for name, settings in others:
+        if own := [each for each in settings if each not in known]:
+            lines.append(f"Of {name}, and not of {first}: {', '.join(own)}.")
+    lines.append("`tpgjax list NAME` explains the settings of an algorithm or an environment.")
+    return "\n\n".join(lines)
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -54,7 +50,7 @@ def command(
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
     base: Annotated[Path | None, Option(help="A policy whose bids to learn from.")] = None,
-    out: Annotated[Path | None, Option(help="The folder; by default a new one in runs/.")] = None,
+    out: Out = None,
 ) -> Plan:
     """Evolve a policy, test it, and save it."""
     flags = {

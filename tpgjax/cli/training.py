@@ -6,6 +6,7 @@ import statistics
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -24,6 +25,7 @@ from tpgjax.training.hosts import join_hosts
 from tpgjax.training.signals import Stopped, exit_on_second_signal
 
 Plan = AbstractContextManager[Experiment]  # Entering it claims the folder.
+Out = Annotated[Path | None, Option(help="The folder; by default a new one in runs/.")]
 
 
 def trains(plan: Callable[..., Plan]) -> Callable[..., None]:

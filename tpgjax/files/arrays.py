@@ -1,5 +1,6 @@
-"""Reading the arrays of a checkpoint through orbax."""
+"""Writing and reading the arrays of a checkpoint, through orbax."""
 
+import logging
 import math
 import shutil
 import tempfile
@@ -26,6 +27,26 @@ class _OneAtATime(ocp.type_handlers.NumpyHandler):
     async def deserialize(self, infos: Sequence[Any], args: Any = None) -> list[Any]:
         read = super().deserialize
         return [(await read([info]))[0] for info in infos]
+
+
+def write_arrays(folder: Path, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
+    """Add a checkpoint to a folder, whole or not at all, and keep the last two."""
+    items = {"states": ocp.args.StandardSave(arrays), "runs": ocp.args.JsonSave(record)}
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=2,
+        create=False,
+        cleanup_tmp_directories=True,
+        enable_async_checkpointing=False,
+        multiprocessing_options=ocp.options.MultiprocessingOptions(0, {0}, "process-0"),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    logger = logging.getLogger("absl")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with ocp.CheckpointManager(folder, options=options) as manager:
+            manager.save((manager.latest_step() or 0) + 1, args=ocp.args.Composite(**items))
+    finally:
+        logger.disabled = was_disabled
 
 
 def read_arrays(folder: Path) -> dict[str, np.ndarray]:

@@ -1,10 +1,8 @@
-"""Checkpoints of batches of runs. orbax writes each whole or not at all, and keeps the last two."""
+"""Checkpoints of batches of runs: what each holds, where a run is in them, and when to save."""
 
 import contextlib
-import functools
 import hashlib
 import json
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,14 +14,7 @@ import pydantic
 from envs_jax import InputError
 from envs_jax.settings import LARGEST, check_number
 from tpgjax.backend.hosts import on_first_host
-from tpgjax.files.access import (
-    MAX_RECORDED,
-    List,
-    check_version,
-    error_context,
-    parse_object,
-    read_bytes,
-)
+from tpgjax.files.access import List, check_version, error_context, read_object
 from tpgjax.files.identity import Identity
 from tpgjax.files.migrations import VERSION
 
@@ -118,36 +109,22 @@ class Checkpoints:
 
     def save(self, gather: Callable[[], tuple[Sequence[Entry], Arrays]]) -> None:
         start = time.monotonic()
-        on_first_host(functools.partial(self._write, *gather()))
+        entries, arrays = gather()
+        on_first_host(lambda: self._write(entries, arrays))
         self._restart_clock(time.monotonic() - start)
 
     def _restart_clock(self, cost: float) -> None:
-        usual = max(_SECONDS, _WORK_PER_SAVE * cost)
-        self._due = time.monotonic() + (usual if self._seconds is None else self._seconds)
+        default = max(_SECONDS, _WORK_PER_SAVE * cost)
+        self._due = time.monotonic() + (default if self._seconds is None else self._seconds)
 
     def _write(self, entries: Sequence[Entry], arrays: Arrays) -> None:
-        import orbax.checkpoint as ocp  # A short run is spared this import.
+        from tpgjax.files.arrays import write_arrays  # A short run is spared orbax's import.
 
         runs = [(entry.name, entry.identity) for entry in entries]
         folder = self.path / f"batch-{_digest(runs, {})[:12]}"
         record = {"version": VERSION, "entries": entries, "digest": _digest(entries, arrays)}
-        items = {"states": ocp.args.StandardSave(arrays), "runs": ocp.args.JsonSave(record)}
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=2,
-            create=False,
-            cleanup_tmp_directories=True,
-            enable_async_checkpointing=False,
-            multiprocessing_options=ocp.options.MultiprocessingOptions(0, {0}, "process-0"),
-        )
-        logger = logging.getLogger("absl")
-        was_disabled, logger.disabled = logger.disabled, True
-        try:
-            with _failing(f"cannot write a checkpoint in {folder}"):
-                folder.mkdir(parents=True, exist_ok=True)
-                with ocp.CheckpointManager(folder, options=options) as manager:
-                    manager.save((manager.latest_step() or 0) + 1, args=ocp.args.Composite(**items))
-        finally:
-            logger.disabled = was_disabled
+        with _failing(f"cannot write a checkpoint in {folder}"):
+            write_arrays(folder, arrays, record)
 
 
 def _newest(folder: Path) -> Path | None:
@@ -157,7 +134,7 @@ def _newest(folder: Path) -> Path | None:
 
 def _read(path: Path) -> Saved:
     with _reading(path), error_context("its record"):
-        content = parse_object(read_bytes(path / "runs" / "metadata", MAX_RECORDED))
+        content = read_object(path / "runs" / "metadata")
         if (version := content["version"]) in range(1, VERSION + 1):
             record = _Record.model_validate(content)
     with error_context(path):  # One of another version is not damaged.

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pydantic
@@ -15,16 +15,8 @@ from envs_jax import InputError
 from envs_jax.own_code.digests import digest
 from envs_jax.settings import LARGEST
 from tpgjax.backend.random import MAX_SEED
-from tpgjax.files.access import (
-    MAX_RECORDED,
-    List,
-    check_version,
-    error_context,
-    parse_object,
-    read_bytes,
-    write_text,
-)
-from tpgjax.files.config import BASE_FILE, Config
+from tpgjax.files.access import List, check_version, error_context, read_object, write_text
+from tpgjax.files.config import BASE_FILE, Config, read_config, runs_of
 from tpgjax.files.identity import LENGTHS, Identity
 from tpgjax.files.metrics import Metrics
 from tpgjax.files.policy_file import save_policy
@@ -68,7 +60,7 @@ def read_summary(folder: Path) -> dict[int, dict[str, Any]]:
     if not (path := folder / SUMMARY_FILE).exists():
         return {}
     with error_context(path):
-        content = parse_object(read_bytes(path, MAX_RECORDED))
+        content = read_object(path)
         check_version(content.get("version"), VERSION)
         _Summary.model_validate(content)
         runs = {run["seed"]: run for run in content["runs"]}
@@ -88,13 +80,34 @@ def policy_path(folder: Path, seed: int) -> Path:
 def policy_digest(path: Path) -> str:
     """Return a digest of what a policy file says, whatever its layout."""
     with error_context(path):
-        return digest(json.dumps(parse_object(read_bytes(path, MAX_MEGABYTES))))
+        return digest(json.dumps(read_object(path, MAX_MEGABYTES)))
 
 
 def score_name(runs: Iterable[dict[str, Any]]) -> str:
     """Return what the `test_mean` of these entries really is."""
     is_training = any(run.get("tested_on") == TRAINING_SAMPLES for run in runs)
     return "training accuracy" if is_training else "test mean"
+
+
+class Record(NamedTuple):
+    """What a run folder says, finished or not. Reading it imports no module that it names."""
+
+    path: Path
+    settings: dict[str, Any]  # as they are written, and not checked
+    seeds: int  # how many are planned
+    runs: dict[int, dict[str, Any]]  # the summary's entry for each tested seed
+    metrics: Metrics
+
+    @staticmethod
+    def read(path: Path) -> "Record":
+        settings = read_config(path / CONFIG_FILE)
+        with error_context(path / CONFIG_FILE):
+            seeds = runs_of(settings)
+        return Record(path, settings, seeds, read_summary(path), Metrics(path / METRICS_FILE))
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {seed: run["test_mean"] for seed, run in self.runs.items()}
 
 
 class RunFolder:

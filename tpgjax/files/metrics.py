@@ -2,9 +2,7 @@
 
 import csv
 import io
-import itertools
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,15 +62,15 @@ class Metrics:
                 counts[seed] = generation
         return counts
 
-    def curves(self, names: Sequence[str]) -> dict[str, list[np.ndarray]]:
+    def curves(self, *names: str) -> dict[str, dict[int, list[float]]]:
         """Return each seed's values, for those of the named columns that there are."""
         header, rows = self.read()
-        seeds = [list(own) for _, own in itertools.groupby(rows.values(), lambda row: int(row[0]))]
         columns = {name: header.index(name) for name in names if name in header and rows}
-        return {
-            name: [np.array([float(row[i]) for row in own]) for own in seeds]
-            for name, i in columns.items()
-        }
+        curves: dict[str, dict[int, list[float]]] = {name: {} for name in columns}
+        for (seed, _), row in rows.items():
+            for name, column in columns.items():
+                curves[name].setdefault(seed, []).append(float(row[column]))
+        return curves
 
     def tidy(self) -> None:
         """Sort the rows, keep the last of each, and drop one that a kill cut short."""

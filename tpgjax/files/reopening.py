@@ -8,7 +8,7 @@ from typing import Any
 import pydantic
 
 from envs_jax import InputError
-from tpgjax.files.access import MAX_RECORDED, check_version, error_context, parse_object, read_bytes
+from tpgjax.files.access import check_version, error_context, read_bytes, read_object
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.files.config import Config, read_config
 from tpgjax.files.folder import (
@@ -47,7 +47,10 @@ def reopen(path: Path, changes: dict[str, int]) -> RunFolder:
         if seed not in folder.config.seeds or run["generations"] > folder.config.steps:
             differences.append(f"it has seed {seed} with {run['generations']} generations")
     if differences:
-        raise _another_run(path, in_words(differences))
+        raise InputError(
+            f"{path} began as another run: {in_words(differences)}. "
+            "Undo the change, or train into a new folder"
+        )
     _forget_damaged(folder)
     return folder
 
@@ -67,14 +70,8 @@ def refuse_others(checkpoints: Checkpoints, points: Sequence[RunFolder]) -> None
         )
 
 
-def _another_run(path: Path, why: str) -> InputError:
-    return InputError(
-        f"{path} began as another run: {why}. Undo the change, or train into a new folder"
-    )
-
-
 def _refuse_cut(given: dict[str, Any], config: Config) -> None:
-    """These are written last. With defaults in their place, it would be another run."""
+    """Refuse a config that lacks its last settings, whose defaults would make another run."""
     later, algo = added_since(given.get("version", VERSION)), config.algo
     *_, last = (name for name in algo.values() if name not in later)
     for name in [last, *(f"env.{name}" for name in algo.env.values())]:
@@ -85,7 +82,7 @@ def _refuse_cut(given: dict[str, Any], config: Config) -> None:
 def _from_identity(folder: RunFolder) -> list[str]:
     algo, seeds = folder.config.algo, folder.config.seeds
     with error_context(path := folder.path / IDENTITY_FILE):
-        content = parse_object(read_bytes(path, MAX_RECORDED))
+        content = read_object(path)
         check_version(content.get("version"), VERSION)
         stored = _IDENTITY.validate_python([content.get(name) for name in Identity._fields])
     differences = Identity.of(algo).differences(stored)

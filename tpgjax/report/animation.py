@@ -17,18 +17,23 @@ from tpgjax.report import painting
 MAX_FRAMES = 200
 _SECONDS, _SLOWEST_FRAME = 10, 0.15
 
-_Film = tuple[dict[int, Any], np.ndarray]  # the pictures at some steps, and all the rewards
+_Episode = tuple[dict[int, Any], np.ndarray]  # the pictures at some steps, and all the rewards
 
 
 def animation(policy: AnyPolicy, env: Environment, key: Array) -> bytes:
     """Return a GIF of the first episode that `evaluate` would play, with its step and return.
 
     It lasts at most about 10 seconds, so a long episode skips steps. In Gymnasium, a policy's own
-    chance differs from that in `evaluate`.
+    random numbers differ from those in `evaluate`.
+
+    >>> import envs_jax, jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.animation(policy, policy.env, jax.random.key(0))[:6]
+    b'GIF89a'
     """
     checked_episodes(policy, env, key, 1)
     try:
-        pictures, rewards = (_filmed if env.on_host else _drawn)(policy, env, key)
+        pictures, rewards = (_rendered if env.on_host else _drawn)(policy, env, key)
     except InputError as error:
         raise InputError(f"cannot draw {env.name}: {error}") from None
     returns = np.cumsum([0, *(rewards * env.discount ** np.arange(len(rewards)))])
@@ -50,7 +55,7 @@ def _scene(env: Environment, obs: Any) -> list[painting.Outline]:
     return [painting.outline(shape) for shape in scene]
 
 
-def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Film:
+def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Episode:
     if type(env).draw is Environment.draw:
         env.draw({})  # It refuses, and nothing need be compiled for that.
     observations, rewards = one_episode(policy, env, key)
@@ -64,9 +69,9 @@ def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Film:
     return dict(zip(steps, pictures, strict=True)), rewards
 
 
-def _filmed(policy: AnyPolicy, env: Any, key: Array) -> _Film:
-    seed, salt = np.asarray(random_bits(key, 1, 2))[0].tolist()
-    agent, rewards, stride = policy.agent(salt), [], 1
+def _rendered(policy: AnyPolicy, env: Any, key: Array) -> _Episode:
+    seed, agent_seed = np.asarray(random_bits(key, 1, 2))[0].tolist()
+    agent, rewards, stride = policy.agent(agent_seed), [], 1
     with env.filmed() as simulator:
         obs, _ = simulator.reset(seed=seed)
         pictures = {0: painting.shrunk(simulator.render())}

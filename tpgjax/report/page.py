@@ -9,9 +9,8 @@ import numpy as np
 
 from envs_jax import InputError
 from tpgjax.export import text
-from tpgjax.files.folder import policy_path, score_name
-from tpgjax.files.records import Record, read_records
-from tpgjax.files.sweep import Sweep, setting_text
+from tpgjax.files.folder import Record, policy_path, score_name
+from tpgjax.files.sweep import Sweep, find_points, setting_text
 from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.policies.policy import Policy
 from tpgjax.report.champion import champion, embedded
@@ -41,7 +40,8 @@ def page(
     Of a sweep, the best point is shown as a run is. A champion that does not `load` gets a note,
     or if `strict` is an error.
     """
-    records, sweep = read_records(folder)
+    paths, sweep, _ = find_points(folder)
+    records = [Record.read(path) for path in paths]
     scores = [[*record.scores.values()] for record in records]
     order, notes = best_first(scores), _progress(records)
     # Before any seed has been tested, there may be curves already.
@@ -96,32 +96,32 @@ def _sweep(sweep: Sweep, records: list[Record], scores: list[list[float]]) -> di
         return f"point {i}: {', '.join(settings)}"
 
     bars = {label(i): scores[i] for i in order[:_MAX_BARS]}
-    curves = {i: records[i].curves("best") for i in order[:_MAX_CURVES]}
+    curves = {i: records[i].metrics.curves("best") for i in order[:_MAX_CURVES]}
     best = {f"point {i}": each["best"] for i, each in curves.items() if each}
     return {
         "points": len(points),
         "label": label(order[0] if order else 0),
         "bars": len(bars),
         "comparison": bars and embedded(plot_sweep(bars, name)),
-        "curves": best and embedded(plot_curves(best, "best mean return in training")),
+        "curves": _plotted(best, "best mean return in training"),
         "head": head,
         "rows": rows,
     }
 
 
 def _run(record: Record) -> dict[str, Any]:
-    curves = record.curves("best", "median", "worst", *_SIZES)
+    curves = record.metrics.curves("best", "median", "worst", *_SIZES)
     returns = {name: each for name, each in curves.items() if name not in _SIZES}
     sizes = {name: each for name, each in curves.items() if name in _SIZES}
     scores, runs = record.scores, [*record.runs.values()]
     low, high = interval([*scores.values()])
-    best, reason = _featured(record)
+    best, reason = _featured(record, curves.get("best", {}))
     name = score_name(runs)
     return {
         "settings": {key: setting_text(value) for key, value in record.settings.items()},
         "started": len(returns.get("best", ())),
-        "returns": returns and embedded(plot_curves(returns)),
-        "sizes": sizes and embedded(plot_curves(sizes, "number")),
+        "returns": _plotted(returns, "mean return"),
+        "sizes": _plotted(sizes, "number"),
         "tested": len(runs),
         "mean": runs and np.mean([*scores.values()]),
         "interval": None if np.isnan(low) else (low, high),
@@ -133,13 +133,19 @@ def _run(record: Record) -> dict[str, Any]:
     }
 
 
-def _featured(record: Record) -> tuple[dict[str, Any] | None, str]:
+def _plotted(curves: dict[str, dict[int, list[float]]], unit: str) -> str:
+    """Return a plot of some curves by name and seed, or nothing if there are none."""
+    runs = {name: [*seeds.values()] for name, seeds in curves.items()}
+    return embedded(plot_curves(runs, unit)) if runs else ""
+
+
+def _featured(record: Record, curves: dict[int, list[float]]) -> tuple[dict[str, Any] | None, str]:
     """Return the seed to show, and why. A test score that chose it would flatter it."""
     runs = [*record.runs.values()]
     if all("validation_mean" in run for run in runs):
         best = max(runs, key=lambda run: run["validation_mean"], default=None)
         return best, "it did best of the seeds on validation episodes, which are not the test's"
-    last = record.last("best")
-    if last.keys() >= record.runs.keys():
-        return max(runs, key=lambda run: last[run["seed"]]), "its last generation scored highest"
+    if curves.keys() >= record.runs.keys():
+        best = max(runs, key=lambda run: curves[run["seed"]][-1])
+        return best, "its last generation scored highest"
     return runs[0], "it is the first seed"

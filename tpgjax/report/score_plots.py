@@ -23,8 +23,13 @@ def plot_curves(curves: Mapping[str, Sequence[ArrayLike]], unit: str = "mean ret
     Args:
         curves: For each name, the values of each run, such as `[result.history.best]`. Runs may
             differ in length. Values that are not finite are left out.
+
+    >>> import tpgjax
+    >>> tpgjax.plot_curves({"tpg": [[20, 150, 500], [30, 400, 500]]})
+    <Figure size 540x330 with 1 Axes>
     """
-    (figure, axes), lines = new_plot(), {}
+    figure, axes = new_plot()
+    lines = {}
     for i, (name, runs) in enumerate(curves.items()):
         generations, (low, median, high) = _centiles(name, runs)
         axes.fill_between(generations, low, high, color=colour(i), alpha=0.14, linewidth=0)
@@ -51,9 +56,15 @@ def _centiles(name: str, runs: Sequence[ArrayLike]) -> tuple[np.ndarray, np.ndar
 
 
 def plot_scores(scores: Mapping[int, float], name: str = "test mean") -> Figure:
-    """Plot each seed's test mean, or a histogram of many. Those not finite are left out."""
+    """Plot each seed's test mean, or a histogram of many. Those not finite are left out.
+
+    >>> import tpgjax
+    >>> tpgjax.plot_scores({0: 500.0, 1: 487.5, 2: 499.1})
+    <Figure size 540x330 with 1 Axes>
+    """
     finite = {seed: score for seed, score in scores.items() if np.isfinite(score)}
-    (figure, axes), values = new_plot(), list(finite.values())
+    values = list(finite.values())
+    figure, axes = new_plot()
     if len(finite) > _MAX_DOTS:
         axes.hist(values, 30, color=colour(0), rwidth=0.9)
         name_axes(axes, name, "seeds")
@@ -70,7 +81,12 @@ def plot_scores(scores: Mapping[int, float], name: str = "test mean") -> Figure:
 
 
 def plot_sweep(scores: Mapping[str, Sequence[float]], name: str = "test mean") -> Figure:
-    """Compare named settings by their seeds' test means, with Student's 95% interval of each."""
+    """Compare named settings by their seeds' test means, with Student's 95% interval of each.
+
+    >>> import tpgjax
+    >>> tpgjax.plot_sweep({"small": [480, 500, 491], "large": [500, 500, 498]})
+    <Figure size 1140x170 with 1 Axes>
+    """
     figure, axes = new_plot(11.4, 1.1 + 0.3 * len(scores), grid="x")
     marks: dict[str, Any] = {}
     for row, each in enumerate(scores.values()):

@@ -20,6 +20,12 @@ def join_hosts(hosts: Sequence[str], port: int, process: int) -> None:
         hosts: The name or address of each process's host. A process listens only on its own.
         port: Where the first process waits for the others.
         process: This one's place in `hosts`.
+
+    >>> import tpgjax
+    >>> tpgjax.join_hosts(["node-1", "node-2"], 29400, process=0)  # doctest: +SKIP
+    >>> tpgjax.join_hosts(["node-1", "node-2"], 29400, process=2)
+    Traceback (most recent call last):
+    envs_jax.settings.InputError: process must be a whole number (0 to 1), not 2; the nearest is 1
     """
     process = check_number("process", process, int, 0, len(hosts) - 1)
     port = check_number("port", port, int, 1, 2**16 - 1)
