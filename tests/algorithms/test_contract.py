@@ -10,10 +10,12 @@ import pytest
 
 import envs_jax
 import tpgjax
-from tests.helpers import CLASSES, STORED, assert_same, cpu_only, is_common, optimised
+from tests.helpers import CLASSES, STORED, assert_same, cpu_only, is_common, optimised, slow
 from tpgjax.training.batch import Batch, _step
 
 KEY = jax.random.key(0)
+# Each algorithm compiles for many seconds, so `make test` takes one of each kind.
+QUICK = "tpg", "tpg-action-programs", "tpg-reinforce", "feature-discovery", "sarsa"
 KERNELS = {"tpg": 4, "tpg-memory": 4, "tpg-action-programs": 5, "tpg-reinforce": 2}
 KERNELS |= {"feature-discovery": 3, "sarsa": 1, "sarsa-tabular": 1, "sbb": 9, "lgp": 5, "bid-gp": 4}
 KERNELS |= {"tpg-alternating": 7}
@@ -29,7 +31,7 @@ def step_of(kind):
     return [getattr(kind, name, None) for name in ("step", "ask", "play", "tell")]
 
 
-@pytest.fixture(scope="module", params=tpgjax.ALGORITHMS)
+@pytest.fixture(scope="module", params=[n if n in QUICK else slow(n) for n in tpgjax.ALGORITHMS])
 def algo(request, cartpole):
     if request.param in ("lgp", "bid-gp", "sbb"):
         return tpgjax.ALGORITHMS[request.param](CLASSES)

@@ -163,6 +163,7 @@ def test_finds_the_optimum_of_a_mixed_task(base):
     assert tpgjax.evaluate(policy, Console(), KEY, 64).mean() > 19
 
 
+@pytest.mark.slow
 def test_another_module_and_optimizer(base, tmp_path):
     module = nn.Sequential([nn.Dense(8), nn.tanh, nn.Dense(1)])
     algo = TPGReinforce(
@@ -178,6 +179,7 @@ def test_another_module_and_optimizer(base, tmp_path):
     assert tpgjax.evaluate(loaded, Guess(), KEY, 64).mean() > 9.5
 
 
+@pytest.mark.slow
 def test_an_environment_that_turns_nan_cannot_win(base):
     evolved = tpgjax.train(tpgjax.TPG(Trap(), roots=50, finalists=1, skip=0), 10)
     assert evolved.history.worst[0] == -np.inf

@@ -7,7 +7,7 @@ import pytest
 
 import tpgjax
 from tests import oracle
-from tests.helpers import Guess, assert_rate, assert_same, assert_uniform
+from tests.helpers import Guess, assert_rate, assert_same, assert_uniform, slow
 from tpgjax import ATOMIC, TPG, InputError
 from tpgjax.backend.tables import resize
 
@@ -88,6 +88,7 @@ def test_invariants_and_selection_over_many_generations(algo):
     assert freed > 50
 
 
+@pytest.mark.slow
 def test_the_smallest_population_evolves(cartpole):
     algo = TPG(
         cartpole,
@@ -167,7 +168,7 @@ def test_roots_that_are_alike_play_once_and_get_their_true_scores(algo):
     assert ask(algo, tell(algo, state, results)[0]).key != candidates.key
 
 
-@pytest.mark.parametrize(("learners", "teams"), [(120, 300), (1000, 52)])
+@pytest.mark.parametrize(("learners", "teams"), [(120, 300), slow(1000, 52)])
 def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learners, teams):
     next_power_of_two = init(algo, KEY)
     tight = next_power_of_two._replace(
@@ -188,6 +189,7 @@ def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learne
     assert_same(tight.graph.resized(1000, 300), next_power_of_two.graph)
 
 
+@pytest.mark.slow
 def test_train_grows_a_tape_that_is_too_short():
     """With one register and no folding, nearly every line is a node."""
     instructions = tuple(each for each in tpgjax.CANONICAL if each.name in {"add", "multiply"})

@@ -179,6 +179,7 @@ def test_starts():
     assert_uniform(obs[:, 4], [0, 1])
 
 
+@pytest.mark.slow
 def test_tpg_trains_on_a_domain():
     algo = tpgjax.TPG(envs_jax.make("knight-joust"), roots=20, episodes=8)
 

@@ -10,7 +10,7 @@ import pytest
 
 import tpgjax
 from tests import oracle
-from tests.helpers import STORED
+from tests.helpers import STORED, slow
 from tpgjax.evaluation import lock_step
 from tpgjax.heads.actor import decide
 
@@ -48,7 +48,9 @@ def test_each_lane_decides_for_its_own_root_as_the_oracle_does(evolved):
 
 
 @pytest.mark.usefixtures("hurried")
-@pytest.mark.parametrize("name", ["policy", "memory", "action-programs", "reinforce", "features"])
+@pytest.mark.parametrize(
+    "name", ["policy", slow("memory"), slow("action-programs"), "reinforce", "features"]
+)
 def test_every_head_plays_as_it_does_row_by_row(name):
     policy = tpgjax.load_policy(STORED / f"{name}-1.json")
     if name == "policy":
@@ -64,6 +66,7 @@ def test_every_head_plays_as_it_does_row_by_row(name):
     assert np.isclose(returns, expected).mean() > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("hurried")
 def test_reinforce_takes_the_same_step(cartpole):
     base = tpgjax.load_policy(STORED / "policy-1.json")

@@ -46,6 +46,7 @@ def test_the_pool_gives_scaled_bids_and_renews_only_what_is_unused():
     np.testing.assert_array_equal(same, used)
 
 
+@pytest.mark.slow
 def test_evolution_finds_a_program_that_no_featurizer_offers(tmp_path):
     algo = tpgjax.FeatureDiscovery(
         Skew(),

@@ -96,6 +96,7 @@ class Glitch(Guess):
         return state, envs_jax.Step(obs, jnp.float32(action), False, False)
 
 
+@pytest.mark.slow
 def test_a_run_whose_every_score_is_minus_infinity_says_why(tpgjax_command):
     message = "every score was −∞ in 2 of 2 generations: the input noise is nan at step 4"
     with pytest.raises(tpgjax.InputError, match=message):
