@@ -31,15 +31,14 @@ _ALL: list[type[Environment]] = [
     MiniSoccer,
 ]
 ENVIRONMENTS = {str(env.name): env for env in _ALL}
-
-
 LIBRARIES = "gymnax", "gymnasium"
 
 
 def make(name: str, /, **settings: Any) -> Environment:
     """Return a built-in environment, `gymnax:ID`, `gymnasium:ID` or `package.module:Class`.
 
-    >>> make("cartpole", gravity=3.7).input_names
+    >>> import envs_jax
+    >>> envs_jax.make("cartpole", gravity=3.7).input_names
     ('position', 'velocity', 'angle', 'spin')
     """
     library, colon, id = str(name).partition(":")

@@ -2,7 +2,6 @@
 
 import collections
 import inspect
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +11,11 @@ import numpy as np
 from jax import Array
 
 from envs_jax.environment import Environment, Step
-from envs_jax.own_code import OwnCodeError, locate, place_of
-from envs_jax.settings import InputError, check_number
+from envs_jax.own_code import OwnCodeError, locate, location_of
+from envs_jax.settings import InputError, check_number, one_line
 from envs_jax.spaces import Box, Discrete, Mixed, Space, parts_of
 
-LONGEST_PLAY = 1000
+_MAX_STEPS = 1000
 _NEEDS_VALUE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -32,7 +31,9 @@ def check(env: Environment, episodes: int = 32) -> None:
     actions, for at most 1,000 steps. With `episodes=0` it compiles nothing.
 
     >>> import envs_jax
-    >>> check(envs_jax.make("mountain-car"))
+    >>> envs_jax.check(envs_jax.CartPole)
+    Traceback (most recent call last):
+    envs_jax.settings.InputError: pass an instance, CartPole(), not the class CartPole
     """
     if isinstance(env, type):
         raise InputError(f"pass an instance, {env.__name__}(), not the class {env.__name__}")
@@ -48,8 +49,9 @@ def check(env: Environment, episodes: int = 32) -> None:
             _play(env, episodes)
     except _NEEDS_VALUE as error:
         locate(error)
+        where = location_of(error) or "its code"
         raise OwnCodeError(
-            f"{type(env).__name__}: {place_of(error) or 'its code'}, needs the value of a traced "
+            f"{type(env).__name__}: {where}, needs the value of a traced "
             "array; use jnp.where or lax.cond for `if`, & and | for `and` and `or`, jnp for NumPy, "
             "math, float() and list look-ups, and static=True for a setting that is a size"
         ) from error
@@ -73,7 +75,7 @@ def _describe(value: Any) -> str:
         return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, tuple | list) and not all(isinstance(each, str) for each in value):
         return f"a {type(value).__name__} of {len(value)}"
-    return " ".join(repr(value).split())[:100]
+    return one_line(value)
 
 
 def _is_array(value: Any) -> bool:
@@ -97,9 +99,7 @@ def _check_declarations(env: Environment) -> None:
             _require(_is_count(part.n), "Discrete needs a whole n ≥ 1", part)
         else:
             sides = zip(part.low, part.high, strict=True)
-            fits = [
-                np.ndim(a) == np.ndim(b) == 0 and -math.inf < a <= b < math.inf for a, b in sides
-            ]
+            fits = [np.ndim(a) == np.ndim(b) == 0 and -np.inf < a <= b < np.inf for a, b in sides]
             _require(bool(fits) and all(fits), "a Box of actions needs finite low ≤ high", part)
     for method, arguments in ("reset", ["key"]), ("step", ["key", "state", "action"]):
         signature = inspect.signature(getattr(env, method), follow_wrapped=False)
@@ -175,24 +175,25 @@ def _check_traces(env: Environment) -> None:
     before: Any = jax.tree.structure(first)
     if before != (after := jax.tree.structure(second)):
         raise InputError(f"step must return a state built like reset's, {before}, not {after}")
-    for (path, old), new in zip(
-        jax.tree.leaves_with_path(first), jax.tree.leaves(second), strict=True
-    ):
-        # A weak type, which is what a Python scalar has, gives way to the other's.
-        yields = any(
-            a.weak_type and _promoted(a, b) == b.dtype for a, b in [(old, new), (new, old)]
+    jax.tree.map_with_path(_check_same_type, first, second)
+
+
+def _check_same_type(path: Any, old: Any, new: Any) -> None:
+    same_dtype = old.dtype == new.dtype or _gives_way(old, new) or _gives_way(new, old)
+    if old.shape != new.shape or not same_dtype:
+        was, now = (f"{leaf.dtype}{list(leaf.shape[1:])}" for leaf in (old, new))
+        raise InputError(
+            f"state{jax.tree_util.keystr(path)} is {was} after reset but {now} after step; "
+            "give it one shape and one dtype in both"
         )
-        if old.shape != new.shape or not (old.dtype == new.dtype or yields):
-            was, now = (f"{leaf.dtype}{list(leaf.shape[1:])}" for leaf in (old, new))
-            raise InputError(
-                f"state{jax.tree_util.keystr(path)} is {was} after reset but {now} after step; "
-                "give it one shape and one dtype in both"
-            )
 
 
-def _promoted(weak: Any, other: Any) -> Any:
+def _gives_way(leaf: Any, other: Any) -> bool:
+    """Tell whether a leaf has a weak type, as a Python scalar does, that becomes the other's."""
+    if not leaf.weak_type:
+        return False
     with jax.numpy_dtype_promotion("standard"):
-        return jnp.result_type(np.zeros((), weak.dtype).item(), other.dtype)
+        return jnp.result_type(np.zeros((), leaf.dtype).item(), other.dtype) == other.dtype
 
 
 def _play(env: Environment, episodes: int) -> None:
@@ -211,7 +212,7 @@ def _play(env: Environment, episodes: int) -> None:
     state, obs = jax.jit(_batched(_reset))(env, _draw(env.action_space, rng, episodes)[0])
     check_finite("after reset", obs)
     advance = jax.jit(_batched(_step))
-    for time in range(1, min(env.max_steps, LONGEST_PLAY) + 1):
+    for time in range(1, min(env.max_steps, _MAX_STEPS) + 1):
         seeds, action = _draw(env.action_space, rng, episodes)
         state, step = advance(env, seeds, state, action)
         check_finite(f"at step {time} of random play", step.obs, step.reward)

@@ -109,10 +109,10 @@ class Components:
 
     def columns(self, input_names: Sequence[str]) -> dict[str, list[int]]:
         """Return where in an observation each component but the landmarks is."""
-        place = {name: i for i, name in enumerate(input_names)}
+        index = {name: i for i, name in enumerate(input_names)}
         inputs = {name: [f"{name}_x", f"{name}_y"] for name in self.points}
         inputs |= {name: [name] for name in (*self.flags, *self.scalars)}
-        return {name: [look_up("input", i, place) for i in own] for name, own in inputs.items()}
+        return {name: [look_up("input", i, index) for i in own] for name, own in inputs.items()}
 
 
 def _pair(name: str, pair: Sequence[float]) -> Pair:

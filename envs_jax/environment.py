@@ -77,7 +77,7 @@ class Environment(Configurable, abc.ABC):
 
     @property
     def rounded_actions(self) -> tuple[int, ...]:
-        """The places of the real parts of an action that are rounded to whole numbers outside."""
+        """The indices of the real parts of an action that are rounded to whole numbers outside."""
         return ()
 
     def ranges(self) -> tuple[Array, Array]:

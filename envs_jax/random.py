@@ -6,21 +6,21 @@ from jax import Array
 from jax.typing import ArrayLike
 
 
-def mix_bits(word: Array) -> Array:
-    """Mix a word's bits, one to one, with the finaliser of MurmurHash3."""
-    word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
-    word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
-    return word ^ (word >> 16)
+def mix_bits(bits: Array) -> Array:
+    """Mix the bits of a uint32, one to one, with the finaliser of MurmurHash3."""
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
 
 
-def derive(word: Array, number: ArrayLike) -> Array:
-    """Return another random word for each number: a light `fold_in`."""
-    return mix_bits(word + (jnp.uint32(number) + 1) * jnp.uint32(0x9E3779B9))
+def derive(bits: Array, number: ArrayLike) -> Array:
+    """Return other random bits for each number: a light `fold_in`."""
+    return mix_bits(bits + (jnp.uint32(number) + 1) * jnp.uint32(0x9E3779B9))
 
 
-def uniform(word: Array) -> Array:
-    """Return a uniform number in [0, 1)."""
-    return (word >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
+def uniform(bits: Array) -> Array:
+    """Turn random bits into a uniform number in [0, 1)."""
+    return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
 
 def uniforms(key: Array, count: int) -> list[Array]:

@@ -42,9 +42,9 @@ def resolve(value: "str | T", choices: Mapping[str, T]) -> T:
 
 
 def _span(low: float, high: float) -> str:
-    return (
-        f"{low} to {high}" if high < LARGEST else f"{low:g} or more" if low > -LARGEST else "finite"
-    )
+    if high < LARGEST:
+        return f"{low} to {high}"
+    return f"{low:g} or more" if low > -LARGEST else "finite"
 
 
 def check_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
@@ -59,6 +59,11 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
         rule = f"{name} must be {noun} ({_span(low, high)})"
         raise InputError(f"{rule}, not {value!s:.100}; the nearest is {nearest}")
     return nearest
+
+
+def one_line(value: Any) -> str:
+    """Return the start of a `repr`, in one line."""
+    return " ".join(repr(value).split())[:100]
 
 
 def brief(value: Any) -> str:
@@ -130,12 +135,17 @@ def setting(
     choices: Mapping[str, Any] | None = None,
     static: bool = False,
 ) -> Any:
-    """Declare a setting. It is a traced leaf, unless it is `static`, a bool, text or a choice."""
+    """Declare a setting. It is a traced leaf, unless it is `static`, a bool, text or a choice.
+
+    >>> import envs_jax
+    >>> class Windy(envs_jax.CartPole):
+    ...     wind: float = envs_jax.setting(0.0, "Force of the wind, in N.", -5, 5)
+    >>> Windy(wind=2)
+    Windy(wind=2.0)
+    """
     static = static or choices is not None or isinstance(default, bool | str)
-    declared = Setting(default, help, low, high, choices, static)
-    return dataclasses.field(
-        default=default, kw_only=True, metadata={"setting": declared, "static": declared.static}
-    )
+    metadata = {"setting": Setting(default, help, low, high, choices, static), "static": static}
+    return dataclasses.field(default=default, kw_only=True, metadata=metadata)
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
@@ -189,7 +199,7 @@ class Configurable:
         """Show the arguments that differ from their defaults."""
         fields = (f for f in dataclasses.fields(self) if f.init)  # type: ignore[arg-type]
         values = ((f.name, getattr(self, f.name), f.default) for f in fields)
-        shown = (f"{name}={brief(v)}" for name, v, usual in values if brief(v) != brief(usual))
+        shown = (f"{name}={brief(v)}" for name, v, default in values if brief(v) != brief(default))
         return f"{type(self).__name__}({', '.join(shown)})"
 
     @classmethod

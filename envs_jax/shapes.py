@@ -6,7 +6,7 @@ A colour is a CSS name or "#rrggbb".
 from collections.abc import Sequence
 from typing import NamedTuple
 
-Place = tuple[float, float]
+Position = tuple[float, float]
 
 # Blue and orange stay apart for colour-blind eyes.
 OURS, THEIRS, GOAL = "#2a6fdb", "#e8702a", "#2e9e5b"
@@ -14,7 +14,7 @@ INK, FAINT, GROUND, GRASS = "#2b3440", "#c5ccd6", "#eceff4", "#dcefdc"
 
 
 class Disc(NamedTuple):
-    center: Place
+    center: Position
     radius: float
     color: str = OURS
 
@@ -22,25 +22,25 @@ class Disc(NamedTuple):
 class Line(NamedTuple):
     """A path through the points, with round ends."""
 
-    points: Sequence[Place]
+    points: Sequence[Position]
     width: float
     color: str = INK
 
 
 class Polygon(NamedTuple):
-    points: Sequence[Place]
+    points: Sequence[Position]
     color: str = GROUND
 
 
 Shape = Disc | Line | Polygon
 
 
-def rectangle(corner: Place, opposite: Place, color: str = GROUND) -> Polygon:
+def rectangle(corner: Position, opposite: Position, color: str = GROUND) -> Polygon:
     (left, bottom), (right, top) = corner, opposite
     return Polygon([(left, bottom), (right, bottom), (right, top), (left, top)], color)
 
 
-def ball(center: Place, radius: float) -> list[Shape]:
+def ball(center: Position, radius: float) -> list[Shape]:
     return [Disc(center, radius, INK), Disc(center, 0.75 * radius, "white")]
 
 

@@ -18,7 +18,7 @@ _MAX_CLASSES = 256
 
 
 class Classification(Environment):
-    """Show one sample, and pay 1 for its class. A mean return is an accuracy.
+    """Show one sample, and reward its class with 1. A mean return is an accuracy.
 
     Args:
         X: [samples, inputs], finite. The columns of a data frame, a dict or a structured array
@@ -28,7 +28,8 @@ class Classification(Environment):
             else rename all.
         classes: The labels, in the order of the actions; by default those in `y`, sorted.
 
-    >>> Classification([[0.5], [2.0], [2.5]], ["small", "large", "large"]).labels
+    >>> import envs_jax
+    >>> envs_jax.Classification([[0.5], [2.0], [2.5]], ["small", "large", "large"]).labels
     ('large', 'small')
     """
 
@@ -103,8 +104,8 @@ class Classification(Environment):
         if not len(self.y):
             raise InputError("a policy file holds no samples; pass a Classification as env")
         first = jax.random.randint(keys[0], (), 0, len(self.y), jnp.int32)
-        turns = (first + jnp.arange(len(keys), dtype=jnp.int32)) % len(self.y)
-        rows = jnp.asarray(self.order)[turns]
+        indices = (first + jnp.arange(len(keys), dtype=jnp.int32)) % len(self.y)
+        rows = jnp.asarray(self.order)[indices]
         return jnp.asarray(self.y)[rows], jnp.asarray(self.X)[rows]
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Step]:

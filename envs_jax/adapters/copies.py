@@ -15,9 +15,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from envs_jax.adapters.data import reals_of
-from envs_jax.adapters.fitting import fitter
 from envs_jax.adapters.foreign import Spaces
-from envs_jax.own_code import OwnCodeError, describe, locate, note_place, place_of
+from envs_jax.adapters.observations import fitter
+from envs_jax.own_code import OwnCodeError, describe, locate, location_of, note_location
 from envs_jax.settings import InputError
 
 _NUMBERS, _FLAGS = (float, int, np.floating, np.integer), (bool, np.bool_)
@@ -88,7 +88,7 @@ class _Failure:
 
     def __init__(self, error: Exception) -> None:
         self.line, self.trace = describe(error), "".join(traceback.format_exception(error))
-        self.message, self.place = str(error), place_of(error)
+        self.message, self.location = str(error), location_of(error)
         try:
             self.pickled = pickle.dumps(CloudpickleWrapper(error))  # type: ignore[arg-type]
         except Exception:  # It may hold anything.
@@ -101,8 +101,8 @@ class _Failure:
             error = None
         if error is None or str(error) != self.message:
             error = OwnCodeError(self.line)
-        elif self.place:
-            note_place(error, self.place)
+        elif self.location:
+            note_location(error, self.location)
         error.add_note(f"In a worker process:\n{self.trace}")
         raise error
 

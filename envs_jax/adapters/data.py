@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from envs_jax.settings import InputError, unknown
+from envs_jax.settings import InputError, one_line, unknown
 
 _NOT_REAL = complex, np.complexfloating, np.datetime64, np.timedelta64
 _TABLE = "X must be a dense table of numbers"
@@ -32,7 +32,7 @@ def reals_of(values: Any, name: str, rule: str) -> np.ndarray:
     if None in reals:
         first = reals.index(None)
         where = cell_name(name, np.unravel_index(first, cells.shape))
-        raise InputError(f"{rule}, but {where} is {_shown(cells.flat[first])}")
+        raise InputError(f"{rule}, but {where} is {one_line(cells.flat[first])}")
     return np.array(reals, float).reshape(cells.shape)
 
 
@@ -47,11 +47,11 @@ def labels_of(values: Any, name: str) -> np.ndarray:
         if not (isinstance(label, str | int) or (isinstance(label, float) and label.is_integer())):
             rule = "a label is a whole number or text"
         elif isinstance(label, str) != isinstance(labels[0], str):
-            rule = f"labels are all numbers or all text, and the first is {_shown(labels[0])}"
+            rule = f"labels are all numbers or all text, and the first is {one_line(labels[0])}"
         else:
             continue
         where = cell_name(name, np.unravel_index(i, cells.shape))
-        raise InputError(f"{where}: {rule}, unlike {_shown(label)}")
+        raise InputError(f"{where}: {rule}, unlike {one_line(label)}")
     return np.array(labels, object).reshape(cells.shape)
 
 
@@ -91,7 +91,7 @@ def refuse_reordered(first: Any, second: Any, names: tuple[str, str]) -> None:
 
 def observed(values: Any, names: Sequence[str]) -> np.ndarray:
     """Return float32[..., inputs]. Values that have names are put in the order of `names`."""
-    if type(values) is np.ndarray and values.dtype.kind == "f":  # An agent cannot wait.
+    if type(values) is np.ndarray and values.dtype.kind == "f":  # An agent's usual, fast case.
         return np.asarray(values, np.float32)
     rule, parts = "inputs are numbers", _select(values, names, "input")
     if parts is None:
@@ -154,10 +154,6 @@ def _real(cell: Any) -> float | None:
         return math.inf
     except (TypeError, ValueError):
         return None
-
-
-def _shown(value: Any) -> str:
-    return " ".join(repr(value).split())[:100]
 
 
 def _is_records(X: Any) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envs_jax.adapters.data import keys_of, observed
-from envs_jax.adapters.fitting import Fitter, fitter, options_of
+from envs_jax.adapters.observations import Fitter, fitter, options_of
 from envs_jax.environment import MAX_INPUTS, Environment
 from envs_jax.own_code.digests import digest
 from envs_jax.settings import InputError, brief, check_number, static
@@ -74,7 +74,7 @@ class Spaces:
     def input_names(self) -> tuple[str, ...]:
         names = []
         for path, leaf in _leaves(self.observations, "observation"):
-            stems = ["_".join(map(str, (*path, *place))) for place in np.ndindex(leaf.shape)]
+            stems = ["_".join(map(str, (*path, *index))) for index in np.ndindex(leaf.shape)]
             stems = [stem if stem[:1].isalpha() else f"x{stem}" for stem in stems]
             if isinstance(leaf, _CHOICES):
                 pairs = zip(stems, options_of(leaf), strict=True)
@@ -125,9 +125,9 @@ class Spaces:
         return [start for _, start in self._action_parts()]
 
     @property
-    def rounded(self) -> list[bool]:
-        """Whether each part of an action is real to us, and whole to the environment."""
-        return [_is_whole(leaf) for leaf, _ in self._action_parts()]
+    def rounded_actions(self) -> tuple[int, ...]:
+        """The parts of an action that are real to us, and whole to the environment."""
+        return tuple(i for i, (leaf, _) in enumerate(self._action_parts()) if _is_whole(leaf))
 
     def _action_parts(self) -> Iterator[tuple[Any, int]]:
         for _, leaf in _leaves(self.actions, "action"):
@@ -224,7 +224,7 @@ class Foreign(Environment):
 
     @property
     def rounded_actions(self) -> tuple[int, ...]:
-        return tuple(i for i, is_rounded in enumerate(self.spaces.rounded) if is_rounded)
+        return self.spaces.rounded_actions
 
     def inputs_of(self, observations: Any) -> np.ndarray:
         # A simulator's own series has other names, and is read by position, as in training.

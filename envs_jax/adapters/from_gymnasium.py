@@ -41,9 +41,9 @@ class Gymnasium(Foreign):
         one = functools.partial(_checked, gymnasium.spec(self.id), self._arguments())
         return vector_of(one, self.spaces, self.copies, self.processes)
 
-    def single(self) -> gymnasium.Env:
+    def single(self, **arguments: Any) -> gymnasium.Env:
         """Return one new copy."""
-        return _checked(gymnasium.spec(self.id), self._arguments())
+        return _checked(gymnasium.spec(self.id), self._arguments() | arguments)
 
     @property
     def registration(self) -> tuple[Any, ...]:
@@ -60,9 +60,8 @@ class Gymnasium(Foreign):
         with _made(self.id, self._arguments()) as plain:
             if "rgb_array" not in plain.metadata.get("render_modes", ()):
                 raise InputError("it has no render mode rgb_array")
-        arguments = self._arguments() | {"render_mode": "rgb_array"}
         try:
-            with _checked(gymnasium.spec(self.id), arguments) as env:
+            with self.single(render_mode="rgb_array") as env:
                 yield env
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             raise InputError(f"{error!s:.300}") from error

@@ -63,8 +63,8 @@ class Gymnax(Foreign):
 
     def _inputs(self, obs: Any) -> Array:
         try:  # A traced observation has only its keys and shapes to check.
-            blank = self.spaces.fit(jax.tree.map(lambda part: np.zeros(np.shape(part)), obs))
-            if (count := self.spaces.inputs(blank).size) != len(self.input_names):
+            zeros = self.spaces.fit(jax.tree.map(lambda part: np.zeros(np.shape(part)), obs))
+            if (count := self.spaces.inputs(zeros).size) != len(self.input_names):
                 raise InputError(f"observation has {count} values, not {len(self.input_names)}")
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None

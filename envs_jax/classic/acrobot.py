@@ -48,7 +48,6 @@ class Acrobot(Environment):
         scalars=dict.fromkeys(input_names[:4], (-1, 1))
         | {"spin1": (-4 * math.pi, 4 * math.pi), "spin2": (-9 * math.pi, 9 * math.pi)}
     )
-    optimistic_return = 0.0
 
     gravity: float = setting(9.8, "Acceleration of gravity, in m/s².", 0)
     mass1: float = setting(1.0, "Mass of the upper link, in kg.", 0)

@@ -25,7 +25,7 @@ class CartPoleState(NamedTuple):
 
 
 class CartPole(Environment):
-    """Balance a pole on a cart: action 0 pushes left, 1 pushes right, and each step pays 1."""
+    """Balance a pole on a cart: action 0 pushes left, 1 pushes right, and each step earns 1."""
 
     name = "cartpole"
     input_names = ("position", "velocity", "angle", "spin")

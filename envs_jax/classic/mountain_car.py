@@ -26,7 +26,7 @@ class MountainCarState(NamedTuple):
 
 
 def _beside_road(x: float, ahead: float = 0, up: float = 0) -> tuple[float, float]:
-    """Return a place in the frame of a car at `x`. The road's slope is cos 3x."""
+    """Return a position in the frame of a car at `x`. The road's slope is cos 3x."""
     tilt = math.atan(math.cos(3 * x))
     cos, sin = math.cos(tilt), math.sin(tilt)
     return x + ahead * cos - up * sin, math.sin(3 * x) / 3 + ahead * sin + up * cos
@@ -39,7 +39,6 @@ class MountainCar(Environment):
     input_names = ("position", "velocity")
     action_space: ClassVar[Space] = Discrete(3)
     components = Components(scalars={"position": (LEFT, RIGHT), "velocity": (-0.07, 0.07)})
-    optimistic_return = 0.0
 
     gravity: float = setting(0.0025, "Speed gained in a step down the steepest slope.", 0)
     force: float = setting(0.001, "Speed gained from a full push.", 0)
@@ -94,7 +93,7 @@ class MountainCar(Environment):
 
 
 class ContinuousMountainCar(MountainCar):
-    """Mountain car with one real action from −1 to 1. The goal pays 100, and pushes cost."""
+    """Mountain car with one real action from −1 to 1. The goal earns 100, and pushes cost."""
 
     name = "mountain-car-continuous"
     action_space = Box((-1.0,), (1.0,))

@@ -43,7 +43,6 @@ class Pendulum(Environment):
     input_names = ("cos", "sin", "spin")
     action_space = Box((-2.0,), (2.0,))
     components = Components(scalars={"cos": (-1, 1), "sin": (-1, 1), "spin": (-8, 8)})
-    optimistic_return = 0.0
 
     gravity: float = setting(10.0, "Acceleration of gravity, in m/s².", 0)
     mass: float = setting(1.0, "Mass of the rod, in kg.", 1e-6)

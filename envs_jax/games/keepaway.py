@@ -39,6 +39,7 @@ class Keepaway(Environment):
 
     name = "keepaway"
     input_names = tuple(f"{player}_{axis}" for player in _STARTS for axis in "xy")
+    observation_space = Box((0,) * 10, (_SIDE,) * 10)
     action_space = Discrete(3)
     components = Components(
         tuple(_STARTS),
@@ -49,10 +50,6 @@ class Keepaway(Environment):
 
     max_steps: int = time_limit(1000)
 
-    @property
-    def observation_space(self) -> Box:
-        return Box((0,) * 10, (_SIDE,) * 10)
-
     def reset(self, key: Array) -> tuple[KeepawayState, Array]:
         players = tuple(Point.at(*start) for start in _STARTS.values())
         state = KeepawayState(players[:3], players[3:], jnp.int32(0))
@@ -60,8 +57,8 @@ class Keepaway(Environment):
 
     def step(self, key: Array, state: KeepawayState, action: Array) -> tuple[KeepawayState, Step]:
         draws = uniforms(key, 5)
-        chances = [loss_chance(state.keepers, taker, action) for taker in state.takers]
-        lost = (draws[0] < chances[0]) | (draws[1] < chances[1])
+        risks = [loss_probability(state.keepers, taker, action) for taker in state.takers]
+        lost = (draws[0] < risks[0]) | (draws[1] < risks[1])
 
         holder, second, third = map(_wander, state.keepers, draws[2:])
         near, far = (_run(taker, taker.to(holder)) for taker in state.takers)
@@ -77,17 +74,17 @@ class Keepaway(Environment):
         return state, Step(state.observe(), jnp.float32(~lost), lost, state.time >= self.max_steps)
 
     def draw(self, obs: Mapping[str, float]) -> list[Shape]:
-        places = [(obs[f"{player}_x"], obs[f"{player}_y"]) for player in _STARTS]
+        players = [(obs[f"{player}_x"], obs[f"{player}_y"]) for player in _STARTS]
         return [
             rectangle((-0.9, -0.9), (_SIDE + 0.9, _SIDE + 0.9), GRASS),
-            *(Disc(taker, 0.8, THEIRS) for taker in places[3:]),
-            *(Disc(keeper, 0.8, OURS) for keeper in places[:3]),
-            *ball(places[0], 0.45),
+            *(Disc(taker, 0.8, THEIRS) for taker in players[3:]),
+            *(Disc(keeper, 0.8, OURS) for keeper in players[:3]),
+            *ball(players[0], 0.45),
         ]
 
 
-def loss_chance(keepers: tuple[Point, ...], taker: Point, action: Array) -> Array:
-    """Return the chance that one taker steals a kept ball, or intercepts a pass."""
+def loss_probability(keepers: tuple[Point, ...], taker: Point, action: Array) -> Array:
+    """Return the probability that one taker steals a kept ball, or intercepts a pass."""
     holder, second, third = keepers
     gap, line = holder.to(taker), holder.to(second.where(action == PASS_TO_2, third))
     height = jnp.where(line.length() > 0, abs(line.cross(gap)) / line.length(), gap.length())

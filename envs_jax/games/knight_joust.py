@@ -32,6 +32,7 @@ class KnightJoust(Environment):
 
     name = "knight-joust"
     input_names = ("player_x", "player_y", "opponent_x", "opponent_y")
+    observation_space = Box((0,) * 4, (_LAST,) * 4)
     action_space = Discrete(3)
     components = Components(
         ("player", "opponent"), corners(_LAST, _LAST), Box((0, 0), (_LAST, _LAST))
@@ -39,14 +40,10 @@ class KnightJoust(Environment):
     optimistic_return = 500.0
 
     sideways: float = setting(
-        0.9, "Chance that the opponent moves toward the player's column.", 0, 1
+        0.9, "Probability that the opponent moves toward the player's column.", 0, 1
     )
-    backward: float = setting(0.8, "Chance that it moves north after a player who passed.", 0, 1)
+    backward: float = setting(0.8, "Probability that it moves north to follow the player.", 0, 1)
     max_steps: int = time_limit(1000)
-
-    @property
-    def observation_space(self) -> Box:
-        return Box((0,) * 4, (_LAST,) * 4)
 
     def reset(self, key: Array) -> tuple[JoustState, Array]:
         mine, theirs = (jnp.floor(draw * (_LAST + 1)) for draw in uniforms(key, 2))
@@ -59,11 +56,11 @@ class KnightJoust(Environment):
         x = player.x + 2 * (jnp.float32(action == JUMP_EAST) - jnp.float32(action == JUMP_WEST))
         player = Point(x, player.y + 1).where((x >= 0) & (x <= _LAST), player)
 
-        across, along = stored(uniforms(key, 2))
+        sideways, backward = stored(uniforms(key, 2))
         east, north = map(jnp.sign, opponent.to(player))
         opponent = Point(
-            opponent.x + jnp.where(across < self.sideways, east, 0),
-            opponent.y + jnp.where((north < 0) | (along < self.backward), north, 0),
+            opponent.x + jnp.where(sideways < self.sideways, east, 0),
+            opponent.y + jnp.where((north < 0) | (backward < self.backward), north, 0),
         )
 
         arrived = player.y == _LAST

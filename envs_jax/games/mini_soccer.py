@@ -43,6 +43,9 @@ class MiniSoccer(Environment):
 
     name = "mini-soccer"
     input_names = ("player_x", "player_y", "opponent_x", "opponent_y", "player-has-ball")
+    observation_space = Box(
+        (0, 0, _LEFT_GOAL, 0, 0), (_RIGHT_GOAL, _LAST_ROW, _LAST_COLUMN, _LAST_ROW, 1)
+    )
     action_space = Discrete(5)
     discount = 0.95
     components = Components(
@@ -53,13 +56,8 @@ class MiniSoccer(Environment):
     )
     optimistic_return = 0.95**14  # a straight run to the goal
 
-    idleness: float = setting(0.2, "Chance that the opponent stands still.", 0, 1)
+    idleness: float = setting(0.2, "Probability that the opponent stands still.", 0, 1)
     max_steps: int = time_limit(400)
-
-    @property
-    def observation_space(self) -> Box:
-        high = _RIGHT_GOAL, _LAST_ROW, _LAST_COLUMN, _LAST_ROW, 1
-        return Box((0, 0, _LEFT_GOAL, 0, 0), high)
 
     def reset(self, key: Array) -> tuple[SoccerState, Array]:
         ball = jnp.float32(uniforms(key, 1)[0] < 0.5)
@@ -85,7 +83,7 @@ class MiniSoccer(Environment):
         return state, Step(state.observe(), reward, won | lost, state.time >= self.max_steps)
 
     def draw(self, obs: Mapping[str, float]) -> list[Shape]:
-        player, opponent = ((obs[f"{who}_x"], obs[f"{who}_y"]) for who in ("player", "opponent"))
+        player, opponent = ((obs[f"{name}_x"], obs[f"{name}_y"]) for name in ("player", "opponent"))
         goals = [
             rectangle((x - 0.5, _GOAL_BOTTOM - 0.5), (x + 0.5, _GOAL_TOP + 0.5), tint)
             for x, tint in [(_LEFT_GOAL, "#c9dbf6"), (_RIGHT_GOAL, "#f9dbc9")]

@@ -11,8 +11,7 @@ from envs_jax.settings import InputError
 
 _OURS = {"tpgjax", "envs_jax"}
 _LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "chex", "flax", *sys.stdlib_module_names}
-_PLACE = "_own_code_place"
-
+_LOCATION = "_own_code_location"
 _named_packages: set[str] = set()  # A user has named these, so they are theirs even if installed.
 
 
@@ -37,31 +36,30 @@ def locate(error: BaseException) -> None:
     """Note that an error came out of a user's code, even if that is a library of their choice."""
     # Gymnasium raises a constructor's TypeError anew.
     first = error.__cause__ if type(error.__cause__) is type(error) else None
-    places = _places(error, installed=False) or _places(first or error, installed=False)
-    places = places or _places(first or error, installed=True)
+    locations = _locations(error, installed=False) or _locations(first or error, installed=False)
+    locations = locations or _locations(first or error, installed=True)
     if isinstance(error, SyntaxError) and error.filename:
-        places.append(f"{error.filename}, line {error.lineno}")
-    if places:
-        note_place(error, places[-1])
+        locations.append(f"{error.filename}, line {error.lineno}")
+    if locations:
+        note_location(error, locations[-1])
 
 
-def note_place(error: BaseException, place: str) -> None:
-    """Keep a place with an error, whose traceback may not show it."""
-    vars(error).setdefault(_PLACE, place)
+def note_location(error: BaseException, location: str) -> None:
+    """Keep a location with an error, whose traceback may not show it."""
+    vars(error).setdefault(_LOCATION, location)
 
 
-def place_of(error: BaseException) -> str | None:
+def location_of(error: BaseException) -> str | None:
     """Return the last file and line of a user's code that an error came through."""
-    *_, place = None, *_places(error, installed=False)
-    return vars(error).get(_PLACE, place)
+    *_, location = None, *_locations(error, installed=False)
+    return vars(error).get(_LOCATION, location)
 
 
 def describe(error: BaseException) -> str:
-    """Return an error's type, message and place, in one line."""
-    message, place = " ".join(str(error).split()), place_of(error)
-    return (
-        type(error).__name__ + f": {message:.300}" * bool(message) + f", in {place}" * bool(place)
-    )
+    """Return an error's type, message and location, in one line."""
+    message, location = " ".join(str(error).split()), location_of(error)
+    details = f": {message:.300}" * bool(message) + f", in {location}" * bool(location)
+    return type(error).__name__ + details
 
 
 def own_failure(error: BaseException | None) -> str | None:
@@ -70,10 +68,10 @@ def own_failure(error: BaseException | None) -> str | None:
         if isinstance(error, OwnCodeError):
             return str(error)
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        if _PLACE in vars(error) or (frames and _is_own(frames[-1])):
+        if _LOCATION in vars(error) or (frames and _is_own(frames[-1])):
             break
         error = error.__cause__
-    return describe(error) if error is not None and place_of(error) else None
+    return describe(error) if error is not None and location_of(error) else None
 
 
 def is_known(package: str) -> bool:
@@ -85,7 +83,7 @@ def is_installed(path: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
-def _places(error: BaseException, installed: bool) -> list[str]:
+def _locations(error: BaseException, installed: bool) -> list[str]:
     return [
         f"{frame.f_code.co_filename}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -13,23 +13,23 @@ PRELUDE = """
 import sys, time, jax, jax.numpy as jnp, numpy as np
 jax.numpy.zeros(1)
 import envs_jax, tpgjax
-from tpgjax.backend.devices import deal
+from tpgjax.backend.devices import shard
 
 def pause(seconds):
     time.sleep(float(np.max(seconds)))
     return np.zeros_like(seconds)
 
-def dealt(x, seconds):
+def sharded(x, seconds):
     def work(core, x):
         late = jnp.float32(core == 1) * seconds
         own = x + core + jax.pure_callback(pause, late, late, vmap_method="sequential")
         return own, own[None]
-    return deal(work, 3, x)
+    return shard(work, 3, x)
 """
 LATE = """
-twice = jax.jit(jax.vmap(lambda x: (dealt(x, 2.5), dealt(2 * x, 0.0))))
+twice = jax.jit(jax.vmap(lambda x: (sharded(x, 2.5), sharded(2 * x, 0.0))))
 print(jax.tree.map(lambda array: array.tolist(), twice(jnp.ones(1))))
-jax.jit(lambda x: dealt(x, 0.5))(1.0)  # still running at the exit
+jax.jit(lambda x: sharded(x, 0.5))(1.0)  # still running at the exit
 """
 SLOW_TASK = """
 class Slow(envs_jax.Environment):
@@ -108,7 +108,7 @@ def test_xla_knows_the_flags_and_they_spare_the_barrier(python):
     code = """
         import jax, tpgjax
         tpgjax.use_all_cores()
-        total = jax.jit(lambda: tpgjax.backend.devices.deal(lambda core: (core, None), 2)[0])
+        total = jax.jit(lambda: tpgjax.backend.devices.shard(lambda core: (core, None), 2)[0])
         print(total(), "tpgjax_barrier" in total.lower().as_text())
     """
     is_newer = jax.__version_info__ > collectives._NEWEST_WITH_LIMITS

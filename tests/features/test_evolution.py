@@ -28,7 +28,7 @@ def test_survivors_skip_those_who_print_like_a_better_one():
 
 
 @pytest.mark.parametrize(
-    ("fitness", "odds"),
+    ("fitness", "weights"),
     [
         ([30, 25, 10, 99], np.exp([2, 1.5, 0])),
         ([-1, -2, -5, -99], np.exp([2, 1.5, 0])),
@@ -37,11 +37,11 @@ def test_survivors_skip_those_who_print_like_a_better_one():
         ([-np.inf] * 4, [1, 0, 0]),
     ],
 )
-def test_parents_are_drawn_by_the_soft_max_among_survivors(fitness, odds):
+def test_parents_are_drawn_by_the_soft_max_among_survivors(fitness, weights):
     draws = np.arange(10_000, dtype=np.float32) / 10_000
     parents = jax.jit(evolution.draw_parents)(draws, np.float32(fitness), 3, 2.0)
     shares = np.bincount(parents, minlength=3) / len(draws)
-    np.testing.assert_allclose(shares, odds / np.sum(odds), atol=2e-4)
+    np.testing.assert_allclose(shares, weights / np.sum(weights), atol=2e-4)
 
 
 @pytest.mark.parametrize("eta", [1.0, 0.5])
@@ -53,7 +53,7 @@ def test_cost_lowers_a_score_of_either_sign(sign, eta):
     np.testing.assert_allclose(lowered, scores * eta ** (sign * costs / 3), rtol=1e-6)
 
 
-def test_online_evolution_deals_more_episodes_to_better_agents():
+def test_online_evolution_allocates_more_episodes_to_better_agents():
     means = np.random.default_rng(0).permutation(100).astype(np.float32)
     quotas = np.asarray(evolution.allocate_episodes(means, 100))[means.argsort()]
     assert (np.diff(quotas) >= 0).all()
@@ -80,8 +80,8 @@ def test_a_dropped_group_takes_its_weights_and_leaves_their_mean_to_the_new_one(
     rest, first, size = evolution.drop_group(parent, 0.2)
     assert (notation(rest), first, size) == (["Scalar(spin)[0.5]"], 0, 10)
     one, zero = np.ones(1, np.int32), np.zeros(1, np.float32)
-    heritage = evolution.Inheritance(one, zero + 1, zero, first * one, size * one)
-    child = jax.jit(evolution.inherit)(Agents(old, weights), sets([B, A]), heritage)
+    inheritance = evolution.Inheritance(one, zero + 1, zero, first * one, size * one)
+    child = jax.jit(evolution.inherit)(Agents(old, weights), sets([B, A]), inheritance)
     np.testing.assert_array_equal(child.weights[:10], weights[20:])
     np.testing.assert_allclose(child.weights[10:20], weights[10:20].mean(), atol=0.5)
     assert not child.weights[20:].any()

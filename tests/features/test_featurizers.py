@@ -9,7 +9,7 @@ from tpgjax.features.featurizers import read_featurizers
 from tpgjax.features.notation import assemble, leaves, parse
 
 SOCCER = envs_jax.make("mini-soccer")
-ODDS = read_featurizers("paper", SOCCER.components)
+PAPER = read_featurizers("paper", SOCCER.components)
 RATES = {"Angle": 16, "Dist": 12, "Dist-X": 9, "Dist-Y": 9, "Point-XY": 7, "Point-X": 5}
 RATES |= {"Point-Y": 5, "Flag": 10, "Retile": 12, "Interaction": 15}
 KEYS = jax.random.split(jax.random.key(0), 4000)
@@ -24,7 +24,7 @@ def mutate(features, weights, most_tiles):
 
 def added(texts, rates=RATES, most_tiles=10**6):
     """Return the leaves of the new group in each of many children."""
-    measures = [each for each, _ in ODDS if isinstance(each, tpgjax.Measure)]
+    measures = [each for each, _ in PAPER if isinstance(each, tpgjax.Measure)]
     groups = parse(texts or [FLAG], SOCCER.components, ())
     parent = assemble(groups, SOCCER.components, SOCCER.input_names, measures, (5, 4))
     parent = parent if texts else jax.tree.map(np.zeros_like, parent)

@@ -31,8 +31,10 @@ def test_additions():
     for added in range(1, 5):
         assert_rate(team.size >= 2 + added, 0.7 ** sum(range(added + 1)))
     assert (team.members[:, :2] == [7, 2]).all()
-    for seat in 2, 3:
-        assert_uniform(team.members[team.size > seat, seat], [0, 1, 3, 4, 5, 6, 8, 9, 10, 11])
+    for position in 2, 3:
+        assert_uniform(
+            team.members[team.size > position, position], [0, 1, 3, 4, 5, 6, 8, 9, 10, 11]
+        )
     assert all(
         len(set(row[:size])) == size for row, size in zip(team.members, team.size, strict=True)
     )
@@ -62,8 +64,8 @@ def test_removal_leaves_two_learners_and_the_last_atomic_one():
 def test_copies_and_their_actions():
     mutant = mutants([8, 0, 9], mutate=TeamRules().mutate)
     assert not mutant.copied[:, 3:].any()
-    for seat in range(3):
-        assert_rate(mutant.copied[:, seat], 0.3)
+    for position in range(3):
+        assert_rate(mutant.copied[:, position], 0.3)
     assert_rate(mutant.copied[:, :3].all(1), 0.3**3)
     pointer, action = (field[mutant.copied[:, 0], 0] for field in (mutant.pointer, mutant.action))
     assert_rate(pointer != 99, 0.6)

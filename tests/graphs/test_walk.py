@@ -69,7 +69,7 @@ def test_a_hand_built_cycle_is_refused(tmp_path, cartpole):
             use()
 
 
-def test_a_simplified_graph_is_smaller_and_decides_alike(evolved):
+def test_a_simplified_graph_is_smaller_and_decides_the_same(evolved):
     algo, result = evolved
     actor = algo.actor(result.state.graph)
     simple = actor.replace(graph=jax.jit(LoweredGraph.simplified)(actor.graph))

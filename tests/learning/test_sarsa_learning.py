@@ -40,8 +40,8 @@ class Probe(envs_jax.Environment):
     components = envs_jax.Components(scalars=dict.fromkeys(input_names, (-0.5, 19.5)))
     discount, max_steps = GAMMA, LIMIT
 
-    ending: int = envs_jax.setting(0, "Chance in a hundred that a step is the last.")
-    cutting: int = envs_jax.setting(0, "Chance in a hundred that a step is truncated.")
+    ending: int = envs_jax.setting(0, "Probability, in per cent, that a step is the last.")
+    cutting: int = envs_jax.setting(0, "Probability, in per cent, that a step is truncated.")
 
     def reset(self, key):
         state = jnp.stack(percentiles(key)[:2]) % 20
@@ -59,13 +59,13 @@ def percentiles(key):
 
 
 @jax.jit
-def luck(seed):
+def random_draws(seed):
     """The library's random numbers [episodes, times]: the environment's, and the agent's two."""
     episode, time = jnp.indices((EPISODES, LIMIT + 1), jnp.uint32)
     high, low = derive(seed[0], episode), seed[1] + 2 * time
-    words = derive(high, low + 1)
+    bits = derive(high, low + 1)
     draws = jax.vmap(jax.vmap(percentiles))(key_of(high, low))
-    return jnp.stack(draws, -1), uniform(derive(words, 0)), uniform(words)
+    return jnp.stack(draws, -1), uniform(derive(bits, 0)), uniform(bits)
 
 
 def active_tiles(groups):
@@ -82,19 +82,23 @@ def active_tiles(groups):
 def dense_sarsa(env, groups, weights, seed, rules):
     weights, tiles_at, returns, steps = np.float64(weights), active_tiles(groups), [], 0
 
-    def choose(tiles, coin, die):
+    def choose(tiles, exploration, choice):
         values = weights[tiles].sum(0)
-        options = range(3) if coin < rules.epsilon else np.flatnonzero(values == values.max())
-        return options[int(die * len(options))]
+        options = (
+            range(3) if exploration < rules.epsilon else np.flatnonzero(values == values.max())
+        )
+        return options[int(choice * len(options))]
 
-    for draws, coins, dice in zip(*(each.tolist() for each in luck(seed)), strict=True):
+    for draws, explorations, choices in zip(
+        *(each.tolist() for each in random_draws(seed)), strict=True
+    ):
         state, traces, total = (draws[0][0] % 20, draws[0][1] % 20), np.zeros_like(weights), 0
         tiles = tiles_at[state]
-        action = choose(tiles, coins[0], dice[0])
+        action = choose(tiles, explorations[0], choices[0])
         for time in range(1, LIMIT + 1):
             *state, reward = move(*state, action, draws[time])
             terminated, next_tiles = draws[time][2] < env.ending, tiles_at[tuple(state)]
-            next_action = choose(next_tiles, coins[time], dice[time])
+            next_action = choose(next_tiles, explorations[time], choices[time])
             ahead = 0 if terminated else weights[next_tiles, next_action].sum()
             error = reward + GAMMA * ahead - weights[tiles, action].sum()
             traces *= GAMMA * rules.trace_decay
@@ -121,7 +125,7 @@ def population(count):
 
 
 # With ε = 1 rounding cannot change an action, however long the run. The long runs take 3,000
-# steps, so the ledger is settled in mid-episode.
+# steps, so the traces are flushed in mid-episode.
 CASES = {
     "short": (Probe(ending=5), tpgjax.SarsaRules(0.1, 0.95, 0.05)),
     "truncated": (Probe(ending=2, cutting=4), tpgjax.SarsaRules(0.3, 0.8, 0.3)),
@@ -142,8 +146,8 @@ def test_learns_weight_for_weight_as_dense_sarsa_does(checked, schedule, case):
     agents, first = population(count)
     seeds = np.random.default_rng(1).integers(2**32, size=(count, 2), dtype=np.uint32)
     with tpgjax.use_schedule(schedule):
-        lessons = tpgjax.learn(env, agents, jax.random.wrap_key_data(seeds), EPISODES, rules)
-    learned, all_returns, all_steps = jax.device_get(lessons)
+        result = tpgjax.learn(env, agents, jax.random.wrap_key_data(seeds), EPISODES, rules)
+    learned, all_returns, all_steps = jax.device_get(result)
     steps = 0
     for i in checked:
         rows = slice(first[i], first[i + 1])
@@ -182,17 +186,17 @@ def test_one_update_at_a_time_is_dense_sarsa_too():
 
 
 def test_ties_are_broken_at_random_and_exploration_is_over_all_actions():
-    words = np.random.default_rng(0).integers(2**32, size=20_000, dtype=np.uint32)
-    values = list(np.float32([[1], [2], [-1], [2]]).repeat(len(words), 1))
+    bits = np.random.default_rng(0).integers(2**32, size=20_000, dtype=np.uint32)
+    values = list(np.float32([[1], [2], [-1], [2]]).repeat(len(bits), 1))
     choose = jax.jit(choose_action)
-    assert_uniform(np.asarray(choose(values, words, 0.0)), [1, 3])
-    shares = np.bincount(choose(values, words, 0.2)) / len(words)
+    assert_uniform(np.asarray(choose(values, bits, 0.0)), [1, 3])
+    shares = np.bincount(choose(values, bits, 0.2)) / len(bits)
     np.testing.assert_allclose(shares, [0.05, 0.45, 0.05, 0.45], rtol=0.1)
 
 
 @cpu_only
 @pytest.mark.parametrize("count", [1, 20])
-def test_no_step_copies_the_weights_or_the_ledger(count):
+def test_no_step_copies_the_weights_or_the_traces(count):
     """XLA does that silently, and a table of all states would then take hours."""
     env = envs_jax.make("knight-joust")
     agents = jax.eval_shape(

@@ -9,13 +9,13 @@ from tpgjax import MEMORIES
 from tpgjax.programs.memory import Memory
 
 LANES = 4000
-WORDS = derive(jnp.zeros(LANES, jnp.uint32), jnp.arange(LANES, dtype=jnp.uint32))
+BITS = derive(jnp.zeros(LANES, jnp.uint32), jnp.arange(LANES, dtype=jnp.uint32))
 
 
-def coins(chances, writes):
+def written_cells(probabilities, writes):
     """Return bool[writes, rows, 8, lanes]: the cells that successive writes reach."""
-    memory, hits = Memory.empty(len(chances), 8, LANES).seeded(WORDS), []
-    write = jax.jit(lambda memory, mark: memory.write(chances, [jnp.full(LANES, mark)] * 8))
+    memory, hits = Memory.empty(len(probabilities), 8, LANES).seeded(BITS), []
+    write = jax.jit(lambda memory, mark: memory.write(probabilities, [jnp.full(LANES, mark)] * 8))
     for mark in np.arange(1, writes + 1, dtype=np.float32):
         memory = write(memory, mark)
         hits.append(np.asarray(memory.cells).reshape(-1, 8, LANES) == mark)
@@ -30,14 +30,14 @@ def coins(chances, writes):
     ],
 )
 def test_write_rates(name, expected):
-    hits = coins(MEMORIES[name], 3)
+    hits = written_cells(MEMORIES[name], 3)
     assert hits.shape[1] == max(expected) + 1
-    for row, chance in expected.items():
-        assert_rate(hits[:, row], chance)
+    for row, probability in expected.items():
+        assert_rate(hits[:, row], probability)
 
 
-def test_coins_are_independent_across_cells_writes_and_lanes():
-    hits = coins((0.5,) * 5, 4).reshape(-1, LANES)
+def test_writes_are_independent_across_cells_writes_and_lanes():
+    hits = written_cells((0.5,) * 5, 4).reshape(-1, LANES)
     correlations = np.corrcoef(np.concatenate([hits, np.roll(hits[:40], 1, axis=1)]))
     assert abs(correlations - np.eye(200)).max() < 5 / np.sqrt(LANES)
     patterns = (hits.reshape(4, 5, -1) * 2 ** np.arange(5)[:, None]).sum(1)

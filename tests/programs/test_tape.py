@@ -18,8 +18,8 @@ def random_programs(machine, count=300, lengths=(8, 128)):
     return jax.device_get(jax.vmap(lambda key: tpgjax.random_program(key, machine, *lengths))(keys))
 
 
-def assemble(machine, *programs, room=16):
-    return stack([Assembler(machine, "xy").read(text.split("; "), room) for text in programs])
+def assemble(machine, *programs, max_length=16):
+    return stack([Assembler(machine, "xy").read(text.split("; "), max_length) for text in programs])
 
 
 @jax.jit
@@ -74,7 +74,7 @@ def test_constants_and_scaled_inputs(inputs):
     assert_matches_oracle(machine, random_programs(machine, 100, (2, 32)), 100, values)
 
 
-def test_inputs_that_nothing_reads_take_no_room():
+def test_inputs_that_nothing_reads_get_no_slots():
     machines = [Machine(STABLE, 4, inputs) for inputs in (100, 60_000)]
     few, many = (
         jax.eval_shape(tpgjax.lower, m, assemble(Machine(STABLE, 4, 2), "cos r0 $x"))
@@ -135,7 +135,7 @@ def test_is_exact_when_canonical_arithmetic_overflows():
 )
 def test_limits(name, text, expected):
     machine, inputs = Machine(SETS[name], 2, 2), np.float32([[LARGEST, 0], [-LARGEST, 1]])
-    bids = run_all(tpgjax.lower(machine, assemble(machine, text, room=256)), inputs)
+    bids = run_all(tpgjax.lower(machine, assemble(machine, text, max_length=256)), inputs)
     np.testing.assert_allclose(bids[0, 0], expected, rtol=1e-6)
 
 

@@ -31,6 +31,7 @@ _LIMITS = (
 )
 _NEWEST_WITH_LIMITS = (0, 12, 2)  # An unknown flag aborts the process, and XLA cannot be asked.
 _FFI_VERSION, _FFI_METADATA = (0, 3), 1
+_REPLICATED = PartitionSpec()
 
 _is_lifted = False
 _is_abandoned = False
@@ -49,7 +50,7 @@ def lift_time_limits() -> None:
 
 
 def _has_started() -> bool:
-    """JAX tells only by refusing another number of devices."""
+    """Tell whether XLA is running. JAX shows that only by refusing another number of devices."""
     count = jax.config.values["jax_num_cpu_devices"]
     try:
         jax.config.update("jax_num_cpu_devices", count + 1)
@@ -59,22 +60,29 @@ def _has_started() -> bool:
     return False
 
 
+def on_each_device(function: Callable[..., T], mesh: Mesh) -> Callable[..., T]:
+    """`shard_map` for a function whose arguments and results are the same on every device."""
+    return jax.shard_map(
+        function, mesh=mesh, in_specs=_REPLICATED, out_specs=_REPLICATED, check_vma=False
+    )
+
+
 def when_all_arrive(exchange: Callable[[T], Any], operands: T, mesh: Mesh) -> Any:
     """Within `shard_map`, run the collectives of `exchange` once each device has its operands."""
     if _is_lifted or mesh.is_multi_process or mesh.devices.flat[0].platform != "cpu":
         return exchange(operands)
     wait, exchange = _barrier(mesh), jax.jit(exchange)
 
-    def nothing(operands: T) -> Any:
+    def zeros(operands: T) -> Any:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(exchange, operands))
 
     def meet(operands: T) -> Any:
-        return lax.cond(wait(true), exchange, nothing, operands)
+        return lax.cond(wait(true), exchange, zeros, operands)
 
     # The inner branch puts the barrier before the collectives. The outer one puts it after the
     # work, and in the order of all collectives, which XLA keeps the same on every device.
     true = lax.optimization_barrier(lax.axis_index(mesh.axis_names) >= 0)
-    return lax.cond(true, meet, nothing, operands)
+    return lax.cond(true, meet, zeros, operands)
 
 
 class _Extension(ctypes.Structure):
@@ -134,12 +142,8 @@ def _finish_work(mesh: Mesh) -> None:
 
 def meet_once(mesh: Mesh) -> None:
     """Run a small collective on all the devices, and wait for it."""
-    everywhere = PartitionSpec()
-    count = functools.partial(lax.psum, axis_name=mesh.axis_names)
-    mapped = jax.shard_map(
-        count, mesh=mesh, in_specs=everywhere, out_specs=everywhere, check_vma=False
-    )
-    jax.jit(mapped, in_shardings=NamedSharding(mesh, everywhere))(np.int32(1)).block_until_ready()
+    count = on_each_device(functools.partial(lax.psum, axis_name=mesh.axis_names), mesh)
+    jax.jit(count, in_shardings=NamedSharding(mesh, _REPLICATED))(np.int32(1)).block_until_ready()
 
 
 def wait_for_each_device(array: Array) -> None:

@@ -1,6 +1,6 @@
-"""JAX's persistent cache of compiled code, made to heal and to stay small.
+"""JAX's persistent cache of compiled code, made to replace broken entries and to stay small.
 
-JAX writes an entry in place and never replaces it, so a kill or a full disk spoils it for good.
+JAX writes an entry in path and never replaces it, so a kill or a full disk spoils it for good.
 Its own size limit fails on entries that were written without one, and in a read-only folder.
 """
 
@@ -15,25 +15,25 @@ import jax
 import platformdirs
 
 MAX_BYTES = 2**30
-# After an entry's key: its code, JAX's record of its last use, and our own.
+# The suffixes of an entry's files: its code, JAX's record of its last use, and our own.
 _CODE, _JAX_USE, _USE = "-cache", "-atime", "-tpgjax"
 
 
 def keep_compiled_code() -> None:
     """Turn on JAX's persistent cache, in the user's cache folder unless one is already set."""
     settings, own = jax.config.values, platformdirs.user_cache_dir("tpgjax")
-    if (place := settings["jax_compilation_cache_dir"]) is None:
-        jax.config.update("jax_compilation_cache_dir", place := own)
+    if (path := settings["jax_compilation_cache_dir"]) is None:
+        jax.config.update("jax_compilation_cache_dir", path := own)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if not place or not settings["jax_enable_compilation_cache"]:
+    if not path or not settings["jax_enable_compilation_cache"]:
         return
-    folder = Path(place).absolute()
+    folder = Path(path).absolute()
     # A full or read-only folder costs only time.
     warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
     _watch_reads(folder)
     if settings["jax_compilation_cache_max_size"] == -1:
-        _trim(folder, place == own)  # now too, since a process may be killed
-        atexit.register(_trim, folder, place == own)
+        _trim(folder, path == own)  # now too, since a process may be killed
+        atexit.register(_trim, folder, path == own)
     else:
         _prepare_for_jax_limit(folder)
 

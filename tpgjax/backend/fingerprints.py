@@ -1,4 +1,4 @@
-"""64-bit fingerprints, by which equal work is found and done once."""
+"""64-bit fingerprints, by which duplicate programs, teams and features are found."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -33,7 +33,7 @@ def first_equal(fingerprints: Array, among: Array) -> Array:
 
 
 def distinct(fingerprints: Array, among: Array) -> tuple[Array, Array]:
-    """Mark the first row of each kind. Also returns the place of each row's kind among those."""
+    """Mark the first row with each fingerprint, and return each row's index among those marked."""
     first = first_equal(fingerprints, among)
     is_first = among & (first == jnp.arange(len(among), dtype=jnp.int32))
     return is_first, renumber(first, is_first)

@@ -109,7 +109,7 @@ def as_kernel(function: Callable[[], T]) -> T:
         return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, operands))()
 
     @jax.jit
-    def witnessed(operands: list[Any]) -> tuple[list[Any], list[Any]]:
+    def using_all_operands(operands: list[Any]) -> tuple[list[Any], list[Any]]:
         # XLA aborts if a kernel turns out not to need an operand, so return an element of each.
         return plain(operands), [operand.ravel()[:1] for operand in operands]
 
@@ -117,7 +117,7 @@ def as_kernel(function: Callable[[], T]) -> T:
     @jax.custom_batching.sequential_vmap
     def tagged(operands: list[Any]) -> list[Any]:
         # The barrier keeps constants out: they would round differently, and leave operands unused.
-        results = witnessed(lax.optimization_barrier(operands))
+        results = using_all_operands(lax.optimization_barrier(operands))
         results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
         return lax.optimization_barrier(results)[0]
 

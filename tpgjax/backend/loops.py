@@ -23,8 +23,6 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _UNROLLED = 8
-
-
 SCHEDULES = "auto", "row-by-row", "lock-step"
 _schedule = jax.make_user_context("auto")
 
@@ -33,13 +31,19 @@ def use_schedule(name: str) -> AbstractContextManager[None]:
     """Within this context, order the work for a CPU ("row-by-row") or an accelerator ("lock-step").
 
     The default, "auto", goes by the back end.
+
+    >>> import envs_jax, numpy as np, tpgjax
+    >>> features = tpgjax.parse_features("Scalar(angle)", envs_jax.CartPole())
+    >>> with tpgjax.use_schedule("lock-step"):
+    ...     tpgjax.encode(features, np.array([0, 0, 0.01, 0])).tolist()
+    [5]
     """
     look_up("schedule", name, dict.fromkeys(SCHEDULES))
     return _schedule(name)
 
 
 def in_lock_step() -> bool:
-    """Tell whether all rows are wanted at once."""
+    """Tell whether the schedule is to process all rows at once."""
     if _schedule.value == "auto":
         return jax.default_backend() != "cpu"
     return _schedule.value == "lock-step"
@@ -53,15 +57,15 @@ def count_up(start: ArrayLike, stop: ArrayLike, body: Callable[[Array, T], T], c
 def batch_max(value: Array) -> Array:
     """Return `value` or, under `vmap`, the largest of the batch.
 
-    A loop with this bound stays one loop. With a mapped bound it would select its whole carry on
-    each turn.
+    A loop with this bound stays one loop. With a mapped bound it would select its whole carry in
+    each iteration.
     """
     # Row by row, `vmap` runs one kernel after another anyway.
-    return _most(value) if in_lock_step() else value
+    return _max_of_batch(value) if in_lock_step() else value
 
 
-_most: Any = jax.custom_batching.custom_vmap(lambda value: value)
-_most.def_vmap(lambda size, batched, values: (_most(values.max(0)), False))
+_max_of_batch: Any = jax.custom_batching.custom_vmap(lambda value: value)
+_max_of_batch.def_vmap(lambda size, batched, values: (_max_of_batch(values.max(0)), False))
 
 
 def sum_rows(
@@ -69,7 +73,7 @@ def sum_rows(
 ) -> tuple[T, U]:
     """For `i` below `count`, put `make(i)[0]` in row `i` of the table and add up `make(i)[1]`.
 
-    The rows from `count` up to `rows` may be made too, and must add nothing.
+    The rows from `count` up to `rows` may be made too, and must add zeros.
     """
     if rows == 1 and (table is None or in_lock_step()):
         row, terms = make(jnp.uint32(0))
@@ -83,8 +87,8 @@ def sum_rows(
         row, term = make(i)
         return put(carry[0], i, row), jax.tree.map(jnp.add, carry[1], term)
 
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(make, jnp.uint32(0))[1])
-    return count_up(0, count, add, (table, nothing))
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(make, jnp.uint32(0))[1])
+    return count_up(0, count, add, (table, zeros))
 
 
 def fold_rows(body: Callable[[Array, T], T], count: Array, rows: int, carry: T) -> T:
@@ -155,7 +159,7 @@ def map_rows(make: Callable[[Array], T], count: ArrayLike, rows: int) -> T:
 def chain_rows(
     make: Callable[[Array], tuple[T, Array, U]], count: ArrayLike, blocks: int, rows: int
 ) -> tuple[T, Array, U]:
-    """Join blocks of varying length, end to end, into a table with room for `rows`.
+    """Join blocks of varying length, end to end, into a table of capacity `rows`.
 
     `make(i)` gives a padded block, its length and a summary. Returns the joined table, the length
     of each block and the table of summaries.

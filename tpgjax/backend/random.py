@@ -1,4 +1,4 @@
-"""Coins and dice from raw random words, so that one call of the generator serves many draws."""
+"""Distributions from random bits, so that one call of the generator serves many draws."""
 
 import jax
 import jax.numpy as jnp
@@ -12,36 +12,36 @@ MAX_SEED = 2**32 - 1
 
 
 def random_bits(key: Array, *shape: int) -> Array:
-    """Return random 32-bit words."""
+    """Return an array of random uint32."""
     return jax.random.bits(key, shape, jnp.uint32)
 
 
-def open_uniform(word: Array) -> Array:
+def open_uniform(bits: Array) -> Array:
     """Return a uniform number strictly between 0 and 1."""
-    return ((word >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
+    return ((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
-def bernoulli(word: Array, chance: ArrayLike) -> Array:
+def bernoulli(bits: Array, probability: ArrayLike) -> Array:
     """Return true with that probability (algorithm 1 of the thesis)."""
-    return uniform(word) < chance
+    return uniform(bits) < probability
 
 
-def randint(word: Array, bound: ArrayLike) -> Array:
+def randint(bits: Array, bound: ArrayLike) -> Array:
     """Return a uniform whole number from 0 to `bound` − 1, or 0 if there is none."""
-    return (word % jnp.uint32(jnp.maximum(bound, 1))).astype(jnp.int32)
+    return (bits % jnp.uint32(jnp.maximum(bound, 1))).astype(jnp.int32)
 
 
 def categorical(draws: Array, weights: Array) -> Array:
-    """Turn uniform numbers in [0, 1) into indices, with chances in proportion to the weights."""
+    """Turn uniform numbers in [0, 1) into indices, each as likely as its weight."""
     ends = jnp.cumsum(weights)
-    places = draws * ends[-1]
+    targets = draws * ends[-1]
     # A kernel cannot run the search, and one draw does not need it.
-    index = jnp.searchsorted(ends, places, side="right") if draws.ndim else (ends <= places).sum()
+    index = jnp.searchsorted(ends, targets, side="right") if draws.ndim else (ends <= targets).sum()
     return jnp.int32(jnp.minimum(index, ends.argmax()))
 
 
 def key_of(high: Array, low: Array) -> Array:
-    """Return the keys made of these words. Keys that differ at all give independent numbers."""
+    """Return the keys made of these bits. Keys that differ at all give independent numbers."""
     return jax.random.wrap_key_data(jnp.stack([high, low], axis=-1), impl="threefry2x32")
 
 

@@ -15,7 +15,7 @@ T = TypeVar("T")
 _FEW = 32  # up to here, a chain of selections beats a gather
 
 
-def _corner(array: Array, *index: ArrayLike) -> list[Array]:
+def _start_indices(array: Array, *index: ArrayLike) -> list[Array]:
     # XLA clamps an unsigned index from one side only, which shows in the innermost loops.
     return [jnp.uint32(i) for i in index + (0,) * (array.ndim - len(index))]
 
@@ -25,7 +25,7 @@ def take(table: T, *index: ArrayLike) -> T:
 
     def row(array: Array) -> Array:
         rest = array.shape[len(index) :]
-        block = lax.dynamic_slice(array, _corner(array, *index), (1,) * len(index) + rest)
+        block = lax.dynamic_slice(array, _start_indices(array, *index), (1,) * len(index) + rest)
         return block.reshape(rest)
 
     return jax.tree.map(row, table)
@@ -36,7 +36,7 @@ def put(table: T, index: ArrayLike, row: T) -> T:
 
     def update(array: Array, value: Array) -> Array:
         block = jnp.asarray(value, array.dtype)[None]
-        return lax.dynamic_update_slice(array, block, _corner(array, index))
+        return lax.dynamic_update_slice(array, block, _start_indices(array, index))
 
     return jax.tree.map(update, table, row)
 
@@ -66,15 +66,15 @@ def gather_lanes(table: Array, row: Array) -> Array:
 
     In the second case the table is flat, since XLA would transpose it for a GPU.
     """
-    return gather_flat(table, _places(row)) if jnp.ndim(row) else take(table, row)
+    return gather_flat(table, _flat_indices(row)) if jnp.ndim(row) else take(table, row)
 
 
 def scatter_lanes(flat: Array, rows: Array, values: Array, where: Array) -> Array:
     """Set each marked lane's element of its own row."""
-    return scatter(flat, jnp.where(where, _places(rows), len(flat)), values)
+    return scatter(flat, jnp.where(where, _flat_indices(rows), len(flat)), values)
 
 
-def _places(rows: Array) -> Array:
+def _flat_indices(rows: Array) -> Array:
     return jnp.uint32(rows) * len(rows) + jnp.arange(len(rows), dtype=jnp.uint32)
 
 
@@ -138,9 +138,9 @@ def resize(table: T, rows: int) -> T:
 
 def positions(mask: Array) -> Array:
     """Return the indices where `mask` holds, in order, followed by zeros."""
-    place = jnp.where(mask, jnp.cumsum(mask) - 1, len(mask))
+    target = jnp.where(mask, jnp.cumsum(mask) - 1, len(mask))
     index = jnp.arange(len(mask), dtype=jnp.int32)
-    return jnp.zeros_like(index).at[place].set(index, mode="drop")
+    return jnp.zeros_like(index).at[target].set(index, mode="drop")
 
 
 def index_mask(size: int, indices: Array, valid: Array) -> Array:
@@ -162,7 +162,7 @@ def compact(table: T, keep: Array) -> T:
 class Packed(PyTreeNode, Generic[T]):
     """A row of 32-bit fields in one array, or a table of such rows.
 
-    A loop under XLA pays on each turn for each array that it touches, so hot tables are packed.
+    Each array that an XLA loop touches costs time in each iteration, so hot tables are packed.
     """
 
     words: Array  # uint32[..., words]

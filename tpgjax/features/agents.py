@@ -12,14 +12,14 @@ from tpgjax.features.groups import FeatureSet
 
 
 class Agents(NamedTuple):
-    """Feature sets, and a row of weights for each of their tiles: agent after agent, then room."""
+    """Feature sets, and a row of weights for each of their tiles: agent by agent, then padding."""
 
     features: FeatureSet  # [agents]
-    weights: Array  # float32[room, actions]
+    weights: Array  # float32[capacity, actions]
 
     @staticmethod
     def of(features: FeatureSet, count: int, actions: int, value: ArrayLike = 0.0) -> "Agents":
-        """Return `count` agents with one set, who give every action the same value."""
+        """Return `count` agents with one set, which give every action the same value."""
         weight = jnp.float32(value) / max(int(features.count), 1)
         weights = jnp.full((count * sum(features.group_sizes()), actions), weight)
         return Agents(repeat_rows(features, count), weights)
@@ -31,11 +31,11 @@ class Agents(NamedTuple):
 
     @property
     def overflow(self) -> Array:
-        """Whether the agents have more tiles than the pool has room for."""
+        """Whether the agents have more tiles than the pool holds."""
         return jnp.float32(self.features.tiles).sum() > len(self.weights)
 
     def owners(self) -> Array:
-        """Return int32[room]: the agent of each row of weights."""
+        """Return int32[capacity]: the agent of each row of weights."""
         starts = jnp.zeros(len(self.weights), jnp.int32).at[self.first[1:]].add(1, mode="drop")
         return jnp.cumsum(starts)
 
@@ -46,6 +46,6 @@ class Agents(NamedTuple):
         return features, jnp.where(rows[:, None] < features.tiles, weights, 0)
 
     def resized(self, groups: int, tiles: int) -> "Agents":
-        """Return the same agents, with other room for the groups of each and the tiles of all."""
+        """Return the same agents, with capacity for `groups` each and for `tiles` in all."""
         features = jax.vmap(lambda one: one.resized(groups))(self.features)
         return Agents(features, resize(self.weights, tiles))

@@ -45,14 +45,14 @@ class LoweredSet(NamedTuple):
         used = groups.used.ravel()
         reading, parts = groups.reading.ravel(), groups.parts.reshape(len(used), -1)
         words = jnp.uint32(jnp.concatenate([reading[:, None], parts], axis=1))
-        distinct, places = fingerprints.distinct(fingerprints.of(words), used)
+        distinct, indices = fingerprints.distinct(fingerprints.of(words), used)
 
         bounds = jnp.float32([(each.low, each.high) for each in vocabulary.readings])
         low, high = jnp.moveaxis(gather(bounds, groups.reading), -1, 0)
         tiles = jnp.maximum(groups.tiles, 1)
         gain = jnp.float32(tiles) / (high - low)
         axes = Axis(
-            jnp.where(used, places, 0).reshape(tiles.shape),
+            jnp.where(used, indices, 0).reshape(tiles.shape),
             gain,
             2 * groups.offset - 1 - gain * low,
             jnp.float32(tiles - 1),
@@ -79,7 +79,7 @@ class Encoder(NamedTuple):
     measurements: Measurement  # [bands, cells]
     axes: Axis  # [bands, axes, cells]; a measurement is a flat index of its cell
     first: Array  # int32[bands, cells], with −1 for padding
-    depths: Array  # int32[bands]: the most axes that a cell of the band uses
+    depths: Array  # int32[bands]: the most axes that any cell of the band uses
     groups: Array  # int32[lanes]
     bands: Array  # how many are in use
     measurement_bands: Array
@@ -100,9 +100,8 @@ class Encoder(NamedTuple):
             return jax.tree.map(cut, table)
 
         cells = jnp.uint32(sets.axes.measurement * lanes + jnp.arange(lanes)[:, None, None])
-        axes, first, depths = banded(
-            (sets.axes._replace(measurement=cells), sets.first, sets.depths)
-        )
+        axes = sets.axes._replace(measurement=cells)
+        axes, first, depths = banded((axes, sets.first, sets.depths))
         measurements, measured = banded((sets.measurements, sets.measured))
         return Encoder(
             sets.vocabulary,
@@ -124,7 +123,7 @@ class Encoder(NamedTuple):
         return values.reshape(-1, len(self.groups)).sum(0)
 
     def scratch(self) -> tuple[Array, Array]:
-        """Return room for the measurements and for the tiles."""
+        """Return scratch space for the measurements and for the tiles."""
         return jnp.zeros(self.measurements.reading.shape, jnp.float32), jnp.uint32(self.first)
 
     def encode(self, inputs: Sequence[Array], scratch: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -147,9 +146,9 @@ class Encoder(NamedTuple):
         def tile(band: Array) -> tuple[Array, None]:
             def along(k: Array) -> tuple[None, Array]:
                 axis = take(self.axes, band, k)
-                place = axis.gain * gather_flat(values, axis.measurement) + axis.bias
-                place = jnp.where(place > 0, jnp.where(place < axis.last, place, axis.last), 0)
-                return None, axis.stride * jnp.int32(place)
+                index = axis.gain * gather_flat(values, axis.measurement) + axis.bias
+                index = jnp.where(index > 0, jnp.where(index < axis.last, index, axis.last), 0)
+                return None, axis.stride * jnp.int32(index)
 
             _, within = sum_rows(along, take(self.depths, band), self.axes.last.shape[1])
             return jnp.uint32(take(self.first, band) + within), None
@@ -170,7 +169,13 @@ def for_lanes(lowered: LoweredSet, lanes: int) -> Encoder:
 
 @jax.jit
 def encode(features: FeatureSet, obs: Array) -> Array:
-    """Return int32[groups]: each group's active tile, as a row of the weights; −1 for padding."""
+    """Return int32[groups]: each group's active tile, as a row of the weights; −1 for padding.
+
+    >>> import envs_jax, numpy as np, tpgjax
+    >>> features = tpgjax.parse_features("Scalar(angle), Scalar(spin)", envs_jax.CartPole())
+    >>> tpgjax.encode(features, np.array([0, 0, 0.01, -1.9])).tolist()
+    [5, 10]
+    """
     encoder = for_lanes(LoweredSet.of(features, jnp.int32(0)), 1)
     _, tiles = encoder.encode(list(jnp.float32(obs)[:, None]), encoder.scratch())
     return jnp.int32(tiles.ravel()[: features.capacity])

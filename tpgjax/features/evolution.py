@@ -1,4 +1,4 @@
-"""Who survives, and what a child inherits (sections 5.4, 6.2 and 6.3)."""
+"""Selection, inheritance and credit in feature discovery (sections 5.4, 6.2, 6.3 and 8.1)."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from tpgjax.backend.tables import compact, gather, take, tree_where
 from tpgjax.features.agents import Agents
 from tpgjax.features.groups import FeatureSet
 
-MAX_QUOTA = 4  # of episodes, against the mean
-_MEMORY = 0.8  # what is left of a generation's evidence in the next
+MAX_QUOTA = 4  # the most episodes that an agent is allocated, as a multiple of the mean
+_DECAY = 0.8  # what is left of a generation's evidence in the next
 _PRIOR = 2.0  # survivors' worth of belief that a choice makes no difference
 
 # (the parent's number of groups, the optimistic return, c) → (old weights' factor, new weights)
@@ -40,20 +40,18 @@ def discount_cost(scores: Array, features: FeatureSet, actions: int, eta: ArrayL
 
 
 def distinct_best(ranking: Array, features: FeatureSet, wanted: Array) -> tuple[Array, Array]:
-    """Go down a ranking, past agents that print like an earlier one. Returns them and how many."""
+    """Drop from a ranking the agents that print like a better one. Also count the survivors."""
     is_new, _ = distinct(features.label[ranking], jnp.ones(len(ranking), bool))
     return compact(ranking, is_new), jnp.minimum(wanted, is_new.sum(dtype=jnp.int32))
 
 
 def draw_parents(draws: Array, fitness: Array, count: Array, sharpness: ArrayLike) -> Array:
     """Draw from the first `count` by the soft-max of their fitness, scaled to run from 0 to 1."""
-    counts = (jnp.arange(len(fitness)) < count) & jnp.isfinite(fitness)
-    low, high = (
-        fitness.min(initial=jnp.inf, where=counts),
-        fitness.max(initial=-jnp.inf, where=counts),
-    )
+    eligible = (jnp.arange(len(fitness)) < count) & jnp.isfinite(fitness)
+    low = fitness.min(initial=jnp.inf, where=eligible)
+    high = fitness.max(initial=-jnp.inf, where=eligible)
     scaled = jnp.where(high > low, (fitness - high) / (high - low), 0)
-    return categorical(draws, jnp.where(counts, jnp.exp(sharpness * scaled), 0))
+    return categorical(draws, jnp.where(eligible, jnp.exp(sharpness * scaled), 0))
 
 
 class Inheritance(NamedTuple):
@@ -62,38 +60,33 @@ class Inheritance(NamedTuple):
     parent: Array
     factor: Array  # on the inherited weights
     fresh: Array  # the weights of a new group
-    gap: Array  # the parent's first tile that is not handed down
+    gap: Array  # the parent's first tile that is not inherited
     gap_size: Array
 
 
 def drop_group(features: FeatureSet, draw: Array) -> tuple[FeatureSet, Array, Array]:
     """Remove a random group from one set. Also returns its first tile, and its size."""
     index, sizes = jnp.arange(features.capacity, dtype=jnp.int32), features.groups.size
-    dropped = jnp.int32(draw * jnp.float32(features.count))
+    dropped = features.random_index(draw)
     groups = gather(features.groups, index + jnp.int32(index >= dropped))
     groups = tree_where(index < features.count - 1, groups, jax.tree.map(jnp.zeros_like, groups))
     first = jnp.where(index < dropped, sizes, 0).sum(dtype=jnp.int32)
     return features._replace(groups=groups, count=features.count - 1), first, take(sizes, dropped)
 
 
-def inherit(agents: Agents, features: FeatureSet, heritage: Inheritance) -> Agents:
+def inherit(agents: Agents, features: FeatureSet, inheritance: Inheritance) -> Agents:
     """Return children with these features, and with weights from their parents among `agents`."""
-    children, (parent, factor, fresh, gap, gap_size) = Agents(features, agents.weights), heritage
-    # What a dropped group added to every value goes to the new one, judged by a few of its tiles.
+    parent, factor, fresh, gap, gap_size = inheritance
+    children = Agents(features, agents.weights)
+    # The new group takes over a dropped group's mean weight, estimated from eight of its tiles.
     eighths = gap_size[:, None] * jnp.arange(1, 16, 2)[None] // 16
     few = (agents.first[parent] + gap)[:, None] + eighths
     fresh += jnp.where(gap_size > 0, gather(agents.weights, few).mean((1, 2)), 0)
 
     row, child = jnp.arange(len(agents.weights)), children.owners()
     ends = children.first + agents.features.tiles[parent] - gap_size
-    each = (
-        ends,
-        agents.first[parent] - children.first,
-        children.first + gap,
-        gap_size,
-        factor,
-        fresh,
-    )
+    shift = agents.first[parent] - children.first
+    each = ends, shift, children.first + gap, gap_size, factor, fresh
     # XLA would otherwise work out each child's numbers again for every weight.
     ends, shift, gap, gap_size, factor, fresh = gather(stored(each), child)
     source = row + shift + jnp.where(row >= gap, gap_size, 0)
@@ -111,14 +104,14 @@ def reset_weights(agents: Agents, value: ArrayLike) -> Agents:
 
 
 def allocate_episodes(means: Array, episodes: int) -> Array:
-    """Share out `episodes` an agent by the soft-max of their ranks, which is e³ to 1 end to end."""
+    """Give agents `episodes` on average, by the soft-max of their ranks: e³ to 1, best to worst."""
     rank = jnp.float32(means.argsort().argsort()) / len(means)
     shares = jax.nn.softmax(3 * rank) * len(means) * episodes
     return jnp.int32(jnp.round(shares))
 
 
 class Credit(NamedTuple):
-    """For each of some choices, how many of its users survived, and how many chance would spare."""
+    """For each choice, how many agents that made it survived, and how many would at random."""
 
     survived: Array
     expected: Array
@@ -133,17 +126,17 @@ class Credit(NamedTuple):
         users = jnp.float32(uses.any(1))
         rate = (users * survives).sum() / jnp.maximum(users.sum(), 1)
         new = (uses * survives[:, None]).sum(0), rate * uses.sum(0)
-        return Credit(*(_MEMORY * old + more for old, more in zip(self, new, strict=True)))
+        return Credit(*(_DECAY * old + more for old, more in zip(self, new, strict=True)))
 
     def factors(self, strength: ArrayLike) -> Array:
-        """Return the factor on each choice's chance, which is 1 at strength 0."""
+        """Return the factor on each choice's probability, which is 1 at strength 0."""
         return ((self.survived + _PRIOR) / (self.expected + _PRIOR)) ** strength
 
 
 def components_in(sets: FeatureSet) -> Array:
     """Return bool[agents, components]: whether any of an agent's groups measures it.
 
-    So a component goes on earning for as long as its feature is handed down.
+    So a component gets credit for as long as its feature is inherited.
     """
     vocabulary, groups, _ = sets
     names, arity = vocabulary.components.names, vocabulary.arity

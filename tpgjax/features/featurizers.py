@@ -27,14 +27,14 @@ _TRIES = 1000
 
 
 class SamplingWeights(NamedTuple):
-    """What credit makes of mutation's choices."""
+    """Factors on the probabilities of mutation's choices, which come from their credit."""
 
-    featurizers: Array | None = None  # a factor on the chance of each
-    components: Array | None = None  # likewise, in the order of their names
+    featurizers: Array | None = None  # one for each featurizer
+    components: Array | None = None  # one for each of `Components.names`
 
 
 def tile_measure(
-    measure: Measure, favour: Array | None, key: Array, features: FeatureSet
+    measure: Measure, factors: Array | None, key: Array, features: FeatureSet
 ) -> tuple[Group, Array]:
     """Tile a measure of distinct random components. The first point is a moving one."""
     components = features.vocabulary.components
@@ -46,7 +46,7 @@ def tile_measure(
         if kind == "point":
             weights[len(components.points) :] = 1 if earlier else 0
         first = components.names.index(components.of(kind)[0])
-        unused = jnp.asarray(weights) * (1 if favour is None else favour[first:][: len(weights)])
+        unused = jnp.asarray(weights) * (1 if factors is None else factors[first:][: len(weights)])
         for part in earlier:
             unused = jnp.where(jnp.arange(len(weights)) == part, 0, unused)
         parts.append(categorical(draw, unused))
@@ -59,24 +59,20 @@ def tile_measure(
 def retile(key: Array, features: FeatureSet) -> tuple[Group, Array]:
     """Copy a random group, with a new offset."""
     offset, draw = uniforms(key, 2)
-    group = _any_group(draw, features)
+    group = gather(features.groups, features.random_index(draw))
     shifts = features.axes_where(group, lambda reading: reading.measure.shifts)
     return group._replace(offset=jnp.where(shifts, offset, group.offset)), shifts.any()
 
 
 def interaction(key: Array, features: FeatureSet) -> tuple[Group, Array]:
     """Cross two random groups that differ, if the product is small enough."""
-    first, second = (_any_group(draw, features) for draw in uniforms(key, 2))
+    first, second = (gather(features.groups, features.random_index(u)) for u in uniforms(key, 2))
     axis, taken = jnp.arange(len(first.tiles)), first.used.sum()
     product = tree_where(axis < taken, first, gather(second, axis - taken))
     leaves = features.axes_where(product, lambda reading: reading.number == 0).sum()
     fits = (taken + second.used.sum() <= len(axis)) & (leaves <= _MAX_LEAVES)
     small = jnp.float32(first.size) * jnp.float32(second.size) <= _MAX_TILES
     return product, (first.label != second.label).any() & fits & small
-
-
-def _any_group(draw: Array, features: FeatureSet) -> Group:
-    return gather(features.groups, jnp.int32(draw * jnp.float32(features.count)))
 
 
 FEATURIZERS: dict[str, Featurizer] = {**MEASURES, "Retile": retile, "Interaction": interaction}
@@ -100,17 +96,17 @@ def read_featurizers(
     given: str | Mapping[Any, float] | Iterable[Any], components: Components
 ) -> FeaturizerWeights:
     """Check a set's name, text such as "Dist: 2, Retile: 1", or featurizers with their weights."""
-    odds: list[tuple[Featurizer, float]]
+    pairs: list[tuple[Featurizer, float]]
     if given in ("paper", "crossing"):
         weights = {name: pair[bool(components.flags)] for name, pair in _PAPER.items()}
         weights |= _CROSSING if given == "crossing" else {}
-        odds = [(FEATURIZERS[name], weight) for name, weight in weights.items()]
-        odds = [(each, weight) for each, weight in odds if _applies(each, components)]
+        pairs = [(FEATURIZERS[name], weight) for name, weight in weights.items()]
+        pairs = [(each, weight) for each, weight in pairs if _applies(each, components)]
     else:
-        odds = [_read_entry(*entry, components) for entry in _entries(given)]
-    if not any(isinstance(each, Measure) and weight for each, weight in odds):
+        pairs = [_read_entry(*entry, components) for entry in _entries(given)]
+    if not any(isinstance(each, Measure) and weight for each, weight in pairs):
         raise InputError("no featurizer can make a first feature: the list needs a measure")
-    return tuple(odds)
+    return tuple(pairs)
 
 
 def _entries(given: Any) -> Iterable[tuple[Any, Any]]:
@@ -148,6 +144,17 @@ def mutate_features(
 
     Also returns that one's number. The set stays as it is if none does in 1,000 tries, or if it
     is at a limit.
+
+    Args:
+        odds: Pairs of a featurizer and its weight.
+        most_tiles: The limit on the set's tiles.
+        leanings: Further factors on the probabilities of featurizers and components.
+
+    >>> import envs_jax, jax, tpgjax
+    >>> features = tpgjax.parse_features("Scalar(angle)", envs_jax.CartPole()).resized(2)
+    >>> odds = ((tpgjax.FEATURIZERS["Retile"], 1),)
+    >>> tpgjax.notation(tpgjax.mutate_features(jax.random.key(0), features, odds, 100)[0])
+    ['Scalar(angle)[0.5]', 'Scalar(angle)[0.8]']
     """
     branches = [
         functools.partial(tile_measure, each, leanings.components)

@@ -34,11 +34,11 @@ def fitted(
         for name, declared in components.scalars.items()
     }
     if (field := components.field) and components.points:
-        places = np.array([columns[name] for name in components.points]).T
+        axes = np.array([columns[name] for name in components.points]).T
         landmarks = np.reshape([*components.landmarks.values()], (-1, 2)).T
         sides = [
             _bounds((low, high), usual[:, own], np.append(whole[:, own], fixed))
-            for low, high, own, fixed in zip(field.low, field.high, places, landmarks, strict=True)
+            for low, high, own, fixed in zip(field.low, field.high, axes, landmarks, strict=True)
         ]
         field = Box(*zip(*sides, strict=True))
     return dataclasses.replace(components, scalars=scalars, field=field)

@@ -51,7 +51,7 @@ def of_scalars(names: Sequence[str]) -> list[str]:
 
 
 def tabular(components: Components, input_names: Sequence[str]) -> FeatureSet:
-    """Return one group, with a tile for each whole-numbered place, flag and tenth of a scalar."""
+    """Return one group: a tile for each whole-numbered position, flag and tenth of a scalar."""
     group = [Leaf(FLAG, (name,), 0.5, 2) for name in components.flags]
     group += [Leaf(SCALAR, (name,), 0.5, SCALAR.tiles) for name in components.scalars]
     if field := components.field:

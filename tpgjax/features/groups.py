@@ -41,7 +41,7 @@ class Group(NamedTuple):
 
     @property
     def label(self) -> Array:
-        """uint32[..., 2]: equal for groups that print alike, with offsets to one decimal."""
+        """uint32[..., 2]: equal for groups that print the same, with offsets to one decimal."""
         words = [self.reading, self.tiles, jnp.round(self.offset * 10)]
         words += [self.parts.reshape(*self.tiles.shape[:-1], -1)]
         return fingerprints.of(jnp.concatenate([jnp.uint32(each) for each in words], axis=-1))
@@ -51,7 +51,7 @@ class FeatureSet(NamedTuple):
     """The first `count` groups are an agent's features; or a table of such sets."""
 
     vocabulary: Vocabulary
-    groups: Group  # [room]
+    groups: Group  # [capacity]
     count: Array  # type: ignore[assignment]  # hides a method of tuples
 
     @staticmethod
@@ -79,12 +79,16 @@ class FeatureSet(NamedTuple):
         tiles = np.asarray(self.groups.tiles).tolist()
         return [math.prod(filter(None, axes)) for axes in tiles if axes[0]]
 
+    def random_index(self, draw: Array) -> Array:
+        """Turn a uniform number in [0, 1) into the index of a group."""
+        return jnp.int32(draw * jnp.float32(self.count))
+
     def add(self, group: Group) -> "FeatureSet":
-        """Return one set with one more group, for which there must be room."""
+        """Return one set with one more group, which must fit its capacity."""
         return self._replace(groups=put(self.groups, self.count, group), count=self.count + 1)
 
     def resized(self, capacity: int) -> "FeatureSet":
-        """Return one set with room for another number of groups."""
+        """Return one set with another capacity."""
         return self._replace(groups=resize(self.groups, capacity))
 
     def tiling(self, measure: Measure, parts: Sequence[ArrayLike], offset: ArrayLike) -> Group:
@@ -99,7 +103,7 @@ class FeatureSet(NamedTuple):
         )
         return resize(group, self.groups.tiles.shape[-1])
 
-    def axes_where(self, group: Group, trait: Callable[[Reading], bool]) -> Array:
-        """Mark the axes of a group whose `Reading` has a trait."""
-        traits = jnp.array([trait(reading) for reading in self.vocabulary.readings])
-        return group.used & gather(traits, group.reading)
+    def axes_where(self, group: Group, test: Callable[[Reading], bool]) -> Array:
+        """Mark the axes of a group whose `Reading` passes a test."""
+        passes = jnp.array([test(reading) for reading in self.vocabulary.readings])
+        return group.used & gather(passes, group.reading)

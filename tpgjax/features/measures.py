@@ -12,13 +12,14 @@ from jax import Array
 from envs_jax import Components, InputError, Point
 from envs_jax.settings import check_number, look_up
 from envs_jax.trig import unsigned_atan2
+from tpgjax.programs.named import Named
 
 MAX_WEIGHTS = 2**21  # of an agent
 KINDS = "point", "flag", "scalar"
 
 
 @dataclasses.dataclass(frozen=True)
-class Measure:
+class Measure(Named):
     """A way to read a number, or a tuple of them, from some components.
 
     Args:
@@ -28,9 +29,12 @@ class Measure:
         bounds: From the field's lower and upper corner to the lowest and highest result.
         tiles: How many tiles cover those bounds.
         shifts: Whether its tiles have an offset.
-        c: For export, a C99 expression in the components a, b, c...; or a tuple, one a number.
+        c: For export, a C99 expression in the components a, b, c..., or one for each number.
 
-    >>> gap = Measure("Gap", ("scalar", "scalar"), lambda a, b: a - b, lambda *_: (-1, 1))
+    >>> import envs_jax, tpgjax
+    >>> gap = tpgjax.Measure("Gap", ("scalar", "scalar"), lambda a, b: a - b, lambda *_: (-1, 1))
+    >>> tpgjax.parse_features("Gap(angle-spin)", envs_jax.CartPole(), [gap]).group_sizes()
+    [10]
     """
 
     name: str
@@ -51,11 +55,6 @@ class Measure:
         if not callable(self.function) or not callable(self.bounds):
             raise InputError(f"{self.name}'s function and bounds must be functions")
         check_number("tiles", self.tiles, int, 2, MAX_WEIGHTS)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """Pickle a built-in one by its name, since pickle cannot store a lambda."""
-        is_built_in = MEASURES.get(self.name) == self
-        return (_built_in, (self.name,)) if is_built_in else super().__reduce_ex__(protocol)
 
     def applies(self, components: Components) -> bool:
         """Tell whether there are enough components for it, and a moving point if it takes any."""
@@ -116,7 +115,4 @@ MIN_ANGLE = Measure(
 
 _ALL = FLAG, SCALAR, DIST, DIST_X, DIST_Y, ANGLE, POINT_X, POINT_Y, POINT_XY, MIN_DIST, MIN_ANGLE
 MEASURES = {measure.name: measure for measure in _ALL}
-
-
-def _built_in(name: str) -> Measure:
-    return MEASURES[name]
+Measure.built_in = MEASURES

@@ -19,7 +19,7 @@ from tpgjax.features.groups import MAX_GROUPS, FeatureSet, Group
 from tpgjax.features.measures import MAX_WEIGHTS, MEASURES, Measure
 from tpgjax.features.vocabulary import Vocabulary
 
-_LONGEST_GROUP = 2000  # characters
+_MAX_GROUP_TEXT = 2000  # characters
 _LEAF = re.compile(r"([\w-]+)\(([\w.-]+)\)(?:\[([^],]+)(?:,(\d{1,9}))?\])?")
 _GROUP = re.compile(r"(?:Interaction\((.+)\)|(.+?))(?:x(\d{1,9}))?")
 _BETWEEN_GROUPS = re.compile(r",(?!\s*\d+\s*\])")
@@ -32,6 +32,9 @@ class Leaf(NamedTuple):
     parts: tuple[str, ...]
     offset: float
     tiles: int
+
+    def shifted(self, offset: float) -> "Leaf":
+        return self._replace(offset=offset) if self.measure.shifts else self
 
     def text(self, exact: bool) -> str:
         offset = str(np.float32(self.offset)) if exact else f"{self.offset:.1f}"
@@ -56,7 +59,12 @@ def leaves(features: FeatureSet) -> list[list[Leaf]]:
 
 
 def notation(features: FeatureSet, exact: bool = False) -> list[str]:
-    """Return each group as text, with its offset to one decimal or `exact`."""
+    """Return each group as text, with its offset to one decimal or `exact`.
+
+    >>> import envs_jax, tpgjax
+    >>> tpgjax.notation(tpgjax.parse_features("Scalar(spin) x2", envs_jax.CartPole()), exact=True)
+    ['Scalar(spin)[0.25]', 'Scalar(spin)[0.75]']
+    """
     groups = [[leaf.text(exact) for leaf in group] for group in leaves(features)]
     return [each[0] if len(each) == 1 else f"Interaction({' * '.join(each)})" for each in groups]
 
@@ -64,7 +72,12 @@ def notation(features: FeatureSet, exact: bool = False) -> list[str]:
 def parse_features(
     text: str | Sequence[str], env: Environment, measures: Sequence[Measure] = ()
 ) -> FeatureSet:
-    """Read groups that are listed, or joined by commas. Pass in any measures of your own."""
+    """Read groups that are listed, or joined by commas. Pass in any measures of your own.
+
+    >>> import envs_jax, tpgjax
+    >>> tpgjax.parse_features("Point-XY(player), Point-X(opponent)", envs_jax.KnightJoust()).count
+    np.int32(2)
+    """
     return assemble(parse(text, env.components, measures), env.components, env.input_names)
 
 
@@ -85,7 +98,7 @@ def parse(
 
 def _parse_group(text: str, components: Components, known: dict[str, Measure]) -> list[list[Leaf]]:
     malformed = InputError(f"{text.strip()!r:.100} is not a feature like 'Dist(a-b)[0.5]'")
-    if len(text) > _LONGEST_GROUP or not (match := _GROUP.fullmatch("".join(text.split()))):
+    if len(text) > _MAX_GROUP_TEXT or not (match := _GROUP.fullmatch("".join(text.split()))):
         raise malformed
     group = []
     for each in (match[1] or match[2]).split("*"):
@@ -102,13 +115,7 @@ def _parse_group(text: str, components: Components, known: dict[str, Measure]) -
     if match[3] is None:
         return [group]
     tilings = check_number("the number of tilings", int(match[3]), int, 1, MAX_GROUPS)
-    return [
-        [
-            leaf._replace(offset=(i + 0.5) / tilings) if leaf.measure.shifts else leaf
-            for leaf in group
-        ]
-        for i in range(tilings)
-    ]
+    return [[leaf.shifted((i + 0.5) / tilings) for leaf in group] for i in range(tilings)]
 
 
 def _parse_parts(text: str, measure: Measure, components: Components) -> tuple[str, ...]:
@@ -134,7 +141,7 @@ def assemble(
 
     Args:
         measures: Are put in its vocabulary, beside those that it uses.
-        capacity: The fewest groups and axes that it has room for.
+        capacity: The fewest groups and axes that its arrays hold.
     """
     check_number("the number of groups", len(groups), int, 1, MAX_GROUPS)
     known = {*measures, *(leaf.measure for group in groups for leaf in group)}
@@ -149,7 +156,7 @@ def assemble(
     for i, group in enumerate(axes):
         for k, (number, leaf) in enumerate(group):
             reading[i, k], offset[i, k], tiles[i, k] = number, leaf.offset, leaf.tiles
-            for place, (kind, name) in enumerate(zip(leaf.measure.takes, leaf.parts, strict=True)):
-                parts[i, k, place] = components.of(kind).index(name)
+            for j, (kind, name) in enumerate(zip(leaf.measure.takes, leaf.parts, strict=True)):
+                parts[i, k, j] = components.of(kind).index(name)
     table = Group(reading, parts, offset, tiles)  # type: ignore[arg-type]
     return FeatureSet(vocabulary, table, np.int32(len(groups)))  # type: ignore[arg-type]

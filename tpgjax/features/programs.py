@@ -29,7 +29,7 @@ _SAMPLES, _MAX_BIDS = 256, 8
 
 
 class Programs(NamedTuple):
-    """Programs, and what takes the bid of each to about ±1."""
+    """Programs, and the scaling that takes the bid of each to about ±1."""
 
     machine: Machine
     programs: Program  # [count]
@@ -41,9 +41,8 @@ class Programs(NamedTuple):
         scaling = unit_scaling(bounds[0], bounds[1], widest=2.0**100)
         machine = Machine(_INSTRUCTIONS, _REGISTERS, len(scaling), scaling=scaling)
         keys = jax.random.split(key, count)
-        return _fitted(
-            bounds, machine, jax.vmap(lambda k: random_program(k, machine, 2, _LINES))(keys)
-        )
+        programs = jax.vmap(lambda key: random_program(key, machine, 2, _LINES))(keys)
+        return _fitted(bounds, machine, programs)
 
     @staticmethod
     def of_bids(machine: Machine, graph: Graph, bounds: Array) -> "Programs":
@@ -67,11 +66,11 @@ class Programs(NamedTuple):
 
         def make(i: Array) -> Program:
             choice, own = jax.random.split(jax.random.fold_in(key, i))
-            coin, draw = jax.random.uniform(choice, (2,), jnp.float32)
+            kind, draw = jax.random.uniform(choice, (2,), jnp.float32)
             parent = take(self.programs, categorical(draw, jnp.float32(used)))
             mutant = mutate_program(own, self.machine, parent, ProgramRules(min_length=2))
             fresh = random_program(own, self.machine, 2, length(parent.lines))
-            return tree_where(used.any() & (coin < 0.5), mutant, fresh)
+            return tree_where(used.any() & (kind < 0.5), mutant, fresh)
 
         new = _fitted(bounds, self.machine, map_rows(make, len(used), len(used)))
         return Programs(self.machine, *tree_where(used, self[1:], new[1:]))
@@ -96,10 +95,8 @@ class LoweredPrograms(NamedTuple):
 
         count, lanes = len(self.scaling), len(inputs[0])
         scratch = self.tape.scratch(lanes).load(jnp.stack(inputs))
-        return [
-            *inputs,
-            *count_up(0, count, run, (scratch, jnp.zeros((count, lanes), "float32")))[1],
-        ]
+        _, bids = count_up(0, count, run, (scratch, jnp.zeros((count, lanes), jnp.float32)))
+        return [*inputs, *bids]
 
 
 def with_programs(components: Components, names: Sequence[str]) -> Components:

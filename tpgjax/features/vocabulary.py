@@ -1,4 +1,4 @@
-"""What features can speak of: an environment's components, and some measures."""
+"""What features are built from: an environment's components, and some measures."""
 
 import dataclasses
 import functools
@@ -13,7 +13,7 @@ from jax import Array
 
 from envs_jax import Components, InputError, Point
 from tpgjax.backend.tables import gather_flat, pick
-from tpgjax.features.measures import MEASURES, Measure
+from tpgjax.features.measures import Measure
 
 _LARGEST_EXPONENT = 48
 
@@ -46,16 +46,11 @@ class Vocabulary:
 
     def __post_init__(self) -> None:
         self.components.columns(self.input_names)
-        if len({measure.name for measure in self.measures}) < len(self.measures):
-            raise InputError("two measures have the same name")
-        for measure in self.measures:
-            # A policy file holds only names, so it would load as the built-in one.
-            if MEASURES.get(measure.name, measure) != measure:
-                raise InputError(f"{measure.name} is a built-in measure; give yours another name")
+        Measure.check_names(self.measures)
 
     @property
     def zoom(self) -> float:
-        """The factor on all places: 1, unless the squares of distances would not fit float32."""
+        """The factor on all coordinates: 1, unless squared distances would not fit float32."""
         field = self.components.field
         _, exponent = math.frexp(math.dist(field.low, field.high) if field else 1)
         return 2.0**-exponent if abs(exponent) > _LARGEST_EXPONENT else 1
@@ -84,15 +79,15 @@ class Vocabulary:
         return max(len(measure.takes) for measure in self.measures)
 
     def numbers(self, measure: Measure) -> list[int]:
-        """Return the places of a measure's readings."""
+        """Return the indices of a measure's readings."""
         if measure not in self.measures:
             raise InputError(f"list {measure.name} among the featurizers, even with weight 0")
         return [i for i, reading in enumerate(self.readings) if reading.measure == measure]
 
     def measurement(self, reading: Array, parts: Iterable[Array]) -> Measurement:
         """Look up the landmarks among the parts."""
-        places = [(0, 0)] * len(self.components.points) + list(self.components.landmarks.values())
-        xs, ys = jnp.float32(places or [(0, 0)]).T
+        points = [(0, 0)] * len(self.components.points) + list(self.components.landmarks.values())
+        xs, ys = jnp.float32(points or [(0, 0)]).T
         landmarks = [Point(gather_flat(xs, part), gather_flat(ys, part)) for part in parts]
         return Measurement(reading, list(parts), landmarks)
 
@@ -101,11 +96,11 @@ class Vocabulary:
         components, columns = self.components, self.components.columns(self.input_names)
 
         @functools.cache
-        def component(kind: str, place: int) -> Any:
-            part = measurement.parts[place]
+        def component(kind: str, position: int) -> Any:
+            part = measurement.parts[position]
             if kind == "point":
                 moving = [[inputs[i] for i in columns[name]] for name in components.points]
-                xs, ys = zip(*moving, measurement.landmarks[place], strict=True)
+                xs, ys = zip(*moving, measurement.landmarks[position], strict=True)
                 return self._zoomed(pick(xs, part), pick(ys, part))
             bounds = {name: components.scalars.get(name, (0, 1)) for name in components.of(kind)}
             scaled = [(inputs[columns[n][0]] - a) * (1 / (b - a)) for n, (a, b) in bounds.items()]

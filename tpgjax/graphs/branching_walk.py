@@ -19,15 +19,15 @@ class BranchingWalk(NamedTuple):
     """What a graph works on, and all that it remembers within an episode."""
 
     scratch: Scratch
-    registers: Array | None  # float32[teams × seats, registers, lanes], if they last
+    registers: Array | None  # float32[teams × members, registers, lanes], if they last
     visited: Array | None  # bool[teams]: the registers of the others count as zero
-    wins: Array | None = None  # int32[teams, seats], if they are counted; they outlast episodes
+    wins: Array | None = None  # int32[teams, members], if they are counted; they outlast episodes
 
     @staticmethod
     def start(
         graph: LoweredGraph, lanes: int, reuse: "BranchingWalk | None" = None
     ) -> "BranchingWalk":
-        """Begin new episodes, in the space of a `reuse` walker if there is any."""
+        """Begin new episodes, in the arrays of `reuse` if it is given."""
         machine, scratch = graph.tape.machine, graph.tape.carry(lanes)
         wins = None if reuse is None else reuse.wins
         if not machine.lasting_registers:
@@ -39,22 +39,22 @@ class BranchingWalk(NamedTuple):
 
     def restart(self, lanes: Array) -> "BranchingWalk":
         """Begin a new episode in the marked lanes."""
-        held = self.registers
-        registers = None if held is None else jnp.where(lanes[None, None], 0, held)
-        return BranchingWalk(self.scratch.cleared(lanes), registers, self.visited, self.wins)
+        values = self.registers
+        registers = None if values is None else jnp.where(lanes[None, None], 0, values)
+        return self._replace(scratch=self.scratch.cleared(lanes), registers=registers)
 
-    def observe(self, obs: Array, words: Array) -> "BranchingWalk":
-        """Begin a step, with a random word for each lane, and the inputs that `walk` will load."""
-        return self._replace(scratch=self.scratch.holding(obs).seeded(words))
+    def observe(self, obs: Array, bits: Array) -> "BranchingWalk":
+        """Begin a step, with random bits for each lane, and the inputs that `walk` will load."""
+        return self._replace(scratch=self.scratch.with_inputs(obs).seeded(bits))
 
     def walk(
         self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
     ) -> tuple[Array, "BranchingWalk", Array | None]:
         """Follow the highest bids from `root`, which is one team or one for each lane.
 
-        Returns each lane's leaf, the walker, and the bids.
-        A tie goes to the earlier member. Lanes that are not `active` get leaf 0. Pointers lead to
-        older teams, so by visiting the youngest pending team first, each runs at most once.
+        Returns each lane's leaf, the walk's next state, and the bids. A tie goes to the earlier
+        member. Lanes that are not `active` get leaf 0. Pointers lead to older teams, so by visiting
+        the youngest pending team first, each runs at most once.
 
         Args:
             layout: Given if float32[features × lanes] of the clipped bids is wanted.
@@ -62,32 +62,31 @@ class BranchingWalk(NamedTuple):
         lanes = len(active)
         self = self._replace(scratch=self.scratch.loaded(graph.tape.machine.scaling))
 
-        def visit(
-            carry: tuple[Array, Array, BranchingWalk, Any],
-        ) -> tuple[Array, Array, BranchingWalk, Any]:
-            team, position, walker, notes = carry
-            here = position == team
-            bids, walker = walker._bids(graph, team, here)
+        # `at` is the team that each lane has reached, or ~leaf.
+        def visit(carry: tuple[Array, Array, BranchingWalk, Any]) -> Any:
+            team, at, walk, features = carry
+            here = at == team
+            bids, walk = walk._bids(graph, team, here)
             best, edge = bids[0], take(graph.edges, team, 0)
-            for seat in range(1, len(bids)):
-                wins = bids[seat] > best
-                best = jnp.where(wins, bids[seat], best)
-                edge = jnp.where(wins, take(graph.edges, team, seat), edge)
-            position, walker = jnp.where(here, edge, position), walker._count(team, bids, here)
+            for member in range(1, len(bids)):
+                wins = bids[member] > best
+                best = jnp.where(wins, bids[member], best)
+                edge = jnp.where(wins, take(graph.edges, team, member), edge)
+            at, walk = jnp.where(here, edge, at), walk._count_wins(team, bids, here)
             if layout is not None:
 
-                def note(seat: Array, notes: Array) -> Array:
-                    start = (jnp.uint32(take(layout.offsets, team)) + seat) * lanes
-                    bid = jnp.where(here, as_features(take(bids, seat)), 0)
-                    return lax.dynamic_update_slice(notes, bid, (start,))
+                def record(member: Array, features: Array) -> Array:
+                    start = (jnp.uint32(take(layout.offsets, team)) + member) * lanes
+                    bid = jnp.where(here, as_features(take(bids, member)), 0)
+                    return lax.dynamic_update_slice(features, bid, (start,))
 
-                notes = count_up(0, take(graph.sizes, team), note, notes)
-            return position.max(), position, walker, notes
+                features = count_up(0, take(graph.sizes, team), record, features)
+            return at.max(), at, walk, features
 
         unvisited = None if layout is None else jnp.zeros(layout.features * lanes, jnp.float32)
         start = jnp.max(root), jnp.where(active, root, ~0), self, unvisited
-        _, position, walker, notes = lax.while_loop(lambda carry: carry[0] >= 0, visit, start)
-        return ~position, walker, notes
+        _, at, walk, features = lax.while_loop(lambda carry: carry[0] >= 0, visit, start)
+        return ~at, walk, features
 
     def run(
         self, tape: Tape, programs: Array, active: Array
@@ -109,29 +108,30 @@ class BranchingWalk(NamedTuple):
         return outputs, self._replace(scratch=scratch)
 
     def _bids(self, graph: LoweredGraph, team: Array, here: Array) -> tuple[Array, "BranchingWalk"]:
-        """Run a team's learners in order. Returns float32[seats, lanes], −∞ for an empty seat."""
-        tape, seats, (scratch, registers, visited, _) = graph.tape, graph.members.shape[1], self
+        """Run a team's learners in order. Returns float32[members, lanes], −∞ for padding."""
+        tape, width = graph.tape, graph.members.shape[1]
+        scratch, registers, visited, _ = self
 
-        def bid(seat: Array, carry: tuple[Array, Scratch, Any]) -> tuple[Array, Scratch, Any]:
+        def bid(member: Array, carry: tuple[Array, Scratch, Any]) -> tuple[Array, Scratch, Any]:
             bids, scratch, registers = carry
-            learner, row = take(graph.members, team, seat), jnp.uint32(team) * seats + seat
+            learner, row = take(graph.members, team, member), jnp.uint32(team) * width + member
             if visited is not None:
-                held = jnp.where(take(visited, team), take(registers, row), 0)
-                scratch = tape.resumed(scratch, held)
+                values = jnp.where(take(visited, team), take(registers, row), 0)
+                scratch = tape.load_registers(scratch, values)
             (value,), scratch = tape.run(learner, scratch)
             if visited is not None:
                 for i, carried in enumerate(tape.carried(learner, scratch)):
                     kept = jnp.where(here, carried, scratch.slots[tape.machine.input_slots + i])
-                    corner = row, jnp.uint32(i), jnp.uint32(0)
-                    registers = lax.dynamic_update_slice(registers, kept[None, None], corner)
-            return put(bids, seat, value), scratch, registers
+                    index = row, jnp.uint32(i), jnp.uint32(0)
+                    registers = lax.dynamic_update_slice(registers, kept[None, None], index)
+            return put(bids, member, value), scratch, registers
 
-        start = jnp.full((seats, len(here)), -jnp.inf, jnp.float32), scratch.masked(here), registers
+        start = jnp.full((width, len(here)), -jnp.inf, jnp.float32), scratch.masked(here), registers
         bids, scratch, registers = count_up(0, take(graph.sizes, team), bid, start)
         visited = None if visited is None else put(visited, team, jnp.bool_(True))
         return bids, BranchingWalk(scratch, registers, visited, self.wins)
 
-    def _count(self, team: Array, bids: Array, here: Array) -> "BranchingWalk":
+    def _count_wins(self, team: Array, bids: Array, here: Array) -> "BranchingWalk":
         """Add each lane's winner to the `wins`, which stop short of an overflow."""
         if self.wins is None:
             return self

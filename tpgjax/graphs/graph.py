@@ -39,15 +39,13 @@ class Team(NamedTuple):
 
     @property
     def member_mask(self) -> Array:
-        """bool[..., max_team_size]: the places of `members` that count."""
-        return (
-            lax.broadcasted_iota(jnp.int32, self.members.shape, self.size.ndim)
-            < self.size[..., None]
-        )
+        """bool[..., max_team_size]: the positions of `members` that count."""
+        position = lax.broadcasted_iota(jnp.int32, self.members.shape, self.size.ndim)
+        return position < self.size[..., None]
 
 
 class Graph(NamedTuple):
-    """The first `learner_count` learners and `team_count` teams are alive; the rest is room."""
+    """The first `learner_count` learners and `team_count` teams are alive; the rest is padding."""
 
     learners: Learner  # [learner capacity]
     teams: Team  # [team capacity]
@@ -69,9 +67,8 @@ class Graph(NamedTuple):
 
     def members_of(self, teams: Array) -> Array:
         """Mark the learners that are in any of the marked teams."""
-        return index_mask(
-            length(self.learners), self.teams.members, self.teams.member_mask & teams[:, None]
-        )
+        is_member = self.teams.member_mask & teams[:, None]
+        return index_mask(length(self.learners), self.teams.members, is_member)
 
     def targets_of(self, learners: Array) -> Array:
         """Mark the teams that any of the marked learners point to."""
@@ -109,10 +106,8 @@ class Graph(NamedTuple):
         """Raise unless each pointer leads to an older team. A traced graph cannot be checked."""
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
             return
-        teams, pointers, count = jax.device_get(
-            (self.teams, self.learners.pointer, self.team_count)
-        )
-        for team in range(count):
+        teams, pointers = jax.device_get((self.teams, self.learners.pointer))
+        for team in range(int(self.team_count)):
             target = pointers[teams.members[team, : teams.size[team]]].max()
             if target >= team:
                 raise InputError(
@@ -124,10 +119,10 @@ class Graph(NamedTuple):
         """Return the graph, which must not be traced, in pools little larger than it needs."""
 
         def trim(pool: T, count: Array) -> T:
-            room = 256  # and few other sizes, so that most policies share compiled code
-            while room < count:
-                room *= 4
-            padding = [(0, room - int(count)), (0, 0)]
+            capacity = 256  # and few other sizes, so that most policies share compiled code
+            while capacity < count:
+                capacity *= 4
+            padding = [(0, capacity - int(count)), (0, 0)]
             return jax.tree.map(lambda array: np.pad(array[:count], padding[: array.ndim]), pool)
 
         learners, teams, *counts = jax.device_get(self)
@@ -135,6 +130,5 @@ class Graph(NamedTuple):
 
     def resized(self, learners: int, teams: int) -> "Graph":
         """Return the same graph in pools of other capacities."""
-        return self._replace(
-            learners=resize(self.learners, learners), teams=resize(self.teams, teams)
-        )
+        pools = resize(self.learners, learners), resize(self.teams, teams)
+        return Graph(*pools, self.learner_count, self.team_count)

@@ -15,45 +15,41 @@ from tpgjax.programs.tape import Tape
 
 
 class LoweredGraph(NamedTuple):
-    """The learners' programs as a tape, and where each team's seats lead."""
+    """The learners' programs as a tape, and where each team's members lead."""
 
     tape: Tape
-    members: Array  # int32[teams, seats], with −1 for an empty seat
+    members: Array  # int32[teams, max_team_size], with −1 for padding
     sizes: Array  # int32[teams]
-    edges: Array  # int32[teams, seats]: a team, or ~leaf
+    edges: Array  # int32[teams, max_team_size]: a team, or ~leaf
 
     @staticmethod
     def of(
-        machine: Machine, graph: Graph, leaves: Array, room: int | None = None
+        machine: Machine, graph: Graph, leaves: Array, capacity: int | None = None
     ) -> "LoweredGraph":
         """Lower a graph. `leaves[learner]` is what a walk returns if that atomic learner wins."""
         learners, teams = graph.learners, graph.teams
         zeroed = not machine.lasting_registers
-        tape = lower(machine, learners.program, graph.learner_count, zeroed=zeroed, room=room)
+        tape = lower(machine, learners.program, graph.learner_count, zeroed=zeroed, room=capacity)
         members = jnp.where(teams.member_mask, teams.members, -1)
         edges = gather(jnp.where(learners.pointer == ATOMIC, ~leaves, learners.pointer), members)
         return LoweredGraph(tape, members, teams.size, jnp.where(teams.member_mask, edges, 0))
 
     def simplified(self) -> "LoweredGraph":
-        """Drop the seats that cannot win, and pass over the teams that have no choice to make."""
-        tape, member_mask, seats = self.tape, self.members >= 0, self.members.shape[1]
+        """Drop the members that cannot win, and skip the teams whose edges are all the same."""
+        tape, mask = self.tape, self.members >= 0
         if tape.machine.memory or tape.machine.lasting_registers:  # A loser may have effects.
             return self
         (bid,) = tape.entries[jnp.arange(len(tape.fingerprints))].outputs
         constant = jnp.where((bid.scale == 0).all(0), bid.offset, jnp.nan)
-        constant, prints = gather((constant, tape.fingerprints), self.members)
-        outbid = constant < jnp.nanmax(jnp.where(member_mask, constant, -jnp.inf), 1, keepdims=True)
-        alike = (prints[:, :, None] == prints[:, None]).all(3)
-        stays = member_mask & ~outbid & ~(alike & jnp.tri(seats, k=-1, dtype=bool)[None]).any(2)
-        members, edges, member_mask = jax.vmap(compact)((self.members, self.edges, stays), stays)
+        constant, hashes = gather((constant, tape.fingerprints), self.members)
+        outbid = constant < jnp.nanmax(jnp.where(mask, constant, -jnp.inf), 1, keepdims=True)
+        equal = (hashes[:, :, None] == hashes[:, None]).all(3)
+        stays = mask & ~outbid & ~(equal & jnp.tri(mask.shape[1], k=-1, dtype=bool)[None]).any(2)
+        members, edges, mask = jax.vmap(compact)((self.members, self.edges, stays), stays)
         for _ in range(2):  # Longer chains are rare.
-            is_forced = gather(((edges == edges[:, :1]) | ~member_mask).all(1), edges) & (
-                edges >= 0
-            )
-            edges = jnp.where(member_mask & is_forced, gather(edges[:, 0], edges), edges)
-        return LoweredGraph(
-            tape, jnp.where(member_mask, members, -1), member_mask.sum(1, jnp.int32), edges
-        )
+            is_forced = gather(((edges == edges[:, :1]) | ~mask).all(1), edges) & (edges >= 0)
+            edges = jnp.where(mask & is_forced, gather(edges[:, 0], edges), edges)
+        return LoweredGraph(tape, jnp.where(mask, members, -1), mask.sum(1, jnp.int32), edges)
 
     def fingerprints(self) -> Array:
         """Return uint32[teams, 2], equal for teams with the same bids for the same edges."""

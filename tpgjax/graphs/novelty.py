@@ -1,7 +1,5 @@
 """Mutating a new learner again until it bids unlike every older one (Kelly and Heywood)."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -28,27 +26,24 @@ def repeats(machine: Machine, graph: Graph, archive: Array) -> Array:
         words = lax.bitcast_convert_type(bids, jnp.uint32)
         return used._replace(memory=scratch.memory), fingerprints.of(words)
 
-    profiles = scan_rows(
-        profile, tape.scratch(len(archive)).load(archive.T), count, length(programs)
-    )
+    scratch = tape.scratch(len(archive)).load(archive.T)
+    profiles = scan_rows(profile, scratch, count, length(programs))
     return graph.live_learners & ~fingerprints.distinct(profiles, graph.live_learners)[0]
 
 
 def diversify(
     key: Array, breeder: Breeder, graph: Graph, first_new: Array, archive: Array, tries: ArrayLike
 ) -> Graph:
-    """Mutate the learners from `first_new` on that repeat another, at most so many times."""
+    """Mutate the learners from `first_new` on that repeat another, at most `tries` times."""
 
-    def again(attempt: Array, graph: Any) -> Graph:
-        stale = repeats(breeder.machine, graph, archive)
+    def again(attempt: Array, graph: Graph) -> Graph:
+        is_repeat = repeats(breeder.machine, graph, archive)
 
         def mutate(programs: Program, i: Array) -> Program:
-            own, program = (
-                jax.random.fold_in(jax.random.fold_in(key, attempt), i),
-                take(programs, i),
-            )
-            mutant = mutate_program(own, breeder.machine, program, breeder.program_rules)
-            return tree_where(take(stale, i), mutant, program)
+            own_key = jax.random.fold_in(jax.random.fold_in(key, attempt), i)
+            program = take(programs, i)
+            mutant = mutate_program(own_key, breeder.machine, program, breeder.program_rules)
+            return tree_where(take(is_repeat, i), mutant, program)
 
         programs = fill_rows(mutate, graph.learners.program, first_new, graph.learner_count)
         return graph._replace(learners=graph.learners._replace(program=programs))

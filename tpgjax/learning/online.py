@@ -10,8 +10,8 @@ from tpgjax.backend.random import random_bits
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
 from tpgjax.features.groups import FeatureSet
-from tpgjax.learning import traces
 from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition, all_finite
+from tpgjax.learning.traces import BLOCK, LazyTraces
 from tpgjax.learning.weights import WeightTable
 
 
@@ -20,7 +20,7 @@ class OnlineSarsa(PyTreeNode):
 
     features: FeatureSet
     encoder: Encoder
-    learners: SarsaCarry
+    carry: SarsaCarry
     gamma: ArrayLike
     rules: SarsaRules
     max_steps: int = field(pytree_node=False)
@@ -29,11 +29,9 @@ class OnlineSarsa(PyTreeNode):
     def of(agents: Agents, max_steps: int, gamma: ArrayLike, rules: SarsaRules) -> "OnlineSarsa":
         """Begin learning, from episodes of at most `max_steps`."""
         encoder = Encoder.of(jax.vmap(LoweredSet.of)(agents.features, agents.first))
-        ledger = traces.LazyTraces.empty(
-            traces.history(max_steps), traces.PERIOD, len(agents.first)
-        )
-        learners = SarsaCarry.start(encoder, WeightTable.of(agents.weights), ledger)
-        return OnlineSarsa(agents.features, encoder, learners, gamma, rules, max_steps)
+        traces = LazyTraces.empty(max_steps, len(agents.first))
+        carry = SarsaCarry.start(encoder, WeightTable.of(agents.weights), traces)
+        return OnlineSarsa(agents.features, encoder, carry, gamma, rules, max_steps)
 
     def update(
         self, key: Array, obs: Array, reward: Array, terminated: Array, first: Array
@@ -45,27 +43,20 @@ class OnlineSarsa(PyTreeNode):
         inputs, reward = list(jnp.float32(obs).T), jnp.where(first, 0, jnp.float32(reward))
         fails = ~all_finite(reward, inputs)
         seen = Transition(inputs, reward, terminated, ~first, fails, random_bits(key, len(obs)))
-        learners = self.learners.update(self.encoder, self.rules, self.gamma, self.max_steps, seen)
-        ledger = learners.ledger
-        ledger = lax.cond(
-            ledger.time % traces.BLOCK == 0,
-            traces.LazyTraces.close_block,
-            lambda same: same,
-            ledger,
-        )
-        learners = lax.cond(
-            ledger.is_full, self._settle, lambda same: same, learners._replace(ledger=ledger)
-        )
-        return self.replace(learners=learners), learners.action
+        carry = self.carry.update(self.encoder, self.rules, self.gamma, self.max_steps, seen)
+        ends_block = carry.traces.time % BLOCK == 0
+        traces = lax.cond(ends_block, LazyTraces.close_block, lambda same: same, carry.traces)
+        carry = carry._replace(traces=traces)
+        carry = lax.cond(traces.is_full, self._flush, lambda same: same, carry)
+        return self.replace(carry=carry), carry.action
 
     def agents(self) -> Agents:
         """Return the agents with all that they have learned so far."""
-        ledger = self.learners.ledger
-        block_end = ledger.time // traces.BLOCK * traces.BLOCK + traces.BLOCK
-        ledger = ledger._replace(time=block_end).close_block()._replace(time=ledger.time)
-        learners = self._settle(self.learners._replace(ledger=ledger))
-        return Agents(self.features, learners.table.all_weights())
+        traces = self.carry.traces
+        block_end = traces.time // BLOCK * BLOCK + BLOCK
+        traces = traces.replace(time=block_end).close_block().replace(time=traces.time)
+        carry = self._flush(self.carry._replace(traces=traces))
+        return Agents(self.features, carry.table.all_weights())
 
-    def _settle(self, learners: SarsaCarry) -> SarsaCarry:
-        start = traces.history(self.max_steps)
-        return learners.settle(start, jnp.int32(0), self.features.tiles.sum() - 1)
+    def _flush(self, carry: SarsaCarry) -> SarsaCarry:
+        return carry.flush(jnp.int32(0), self.features.tiles.sum() - 1)

@@ -35,30 +35,30 @@ class Transition(NamedTuple):
     terminated: Array
     follows: Array  # whether an action led here, unlike at the start of an episode
     fails: Array  # whether the reward or an input is not finite, which ends the episode
-    words: Array  # random, for the choice of an action
+    bits: Array  # random, for the choice of an action
 
 
 def all_finite(reward: Array, inputs: Sequence[Array]) -> Array:
     return functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
 
 
-def choose_action(values: Sequence[Array], words: Array, epsilon: ArrayLike = 0.0) -> Array:
-    """Return the action of the highest value, or with chance ε any. Ties are broken at random."""
-    best, explores = values[0], uniform(derive(words, 0)) < epsilon
+def choose_action(values: Sequence[Array], bits: Array, epsilon: ArrayLike = 0.0) -> Array:
+    """Return the action of the highest value, or with probability ε any. Ties break at random."""
+    best, explores = values[0], uniform(derive(bits, 0)) < epsilon
     for value in values[1:]:
         best = jnp.where(value > best, value, best)
     counts = [jnp.float32(0)]
     for value in values:
         counts.append(counts[-1] + jnp.float32(explores | (value >= best)))
-    draw = uniform(words) * counts[-1]
-    return sum((jnp.int32(count <= draw) for count in counts[1:-1]), jnp.zeros_like(words, "int32"))
+    draw = uniform(bits) * counts[-1]
+    return sum((jnp.int32(count <= draw) for count in counts[1:-1]), jnp.zeros_like(bits, "int32"))
 
 
-class _Debt(NamedTuple):
-    """What an active tile is owed."""
+class _Pending(NamedTuple):
+    """The pending update of an active tile: to which action's weight, and how large."""
 
     action: Array
-    owed: Array
+    amount: Array
     trace: Array
 
 
@@ -66,21 +66,20 @@ class SarsaCarry(NamedTuple):
     """Agents in the middle of learning."""
 
     table: WeightTable
-    ledger: LazyTraces
+    traces: LazyTraces
     action: Array  # int32[lanes]: the one to take now
     expected: Array  # float32[lanes]: its value
-    best: Array  # float32[lanes]: the value of the best action in its place
+    best: Array  # float32[lanes]: the highest value of any action in this state
     largest: Array  # float32[lanes]: the size of the largest reward so far
     scratch: tuple[Array, Array]
-    debts: _Debt  # scratch space too
+    pending: _Pending  # scratch space too
 
     @staticmethod
-    def start(encoder: Encoder, table: WeightTable, ledger: LazyTraces) -> "SarsaCarry":
-        cells, zeros = jnp.float32(encoder.first), jnp.zeros(ledger.lanes, jnp.float32)
-        debts = _Debt(jnp.uint32(encoder.first), cells, cells)
-        return SarsaCarry(
-            table, ledger, jnp.int32(zeros), zeros, zeros, zeros, encoder.scratch(), debts
-        )
+    def start(encoder: Encoder, table: WeightTable, traces: LazyTraces) -> "SarsaCarry":
+        cells, zeros = jnp.float32(encoder.first), jnp.zeros(traces.lanes, jnp.float32)
+        pending = _Pending(jnp.uint32(encoder.first), cells, cells)
+        action = jnp.int32(zeros)
+        return SarsaCarry(table, traces, action, zeros, zeros, zeros, encoder.scratch(), pending)
 
     def update(
         self,
@@ -92,67 +91,64 @@ class SarsaCarry(NamedTuple):
     ) -> "SarsaCarry":
         """Choose a′ for the new state, and learn from the step that led there.
 
-        After every `BLOCK` updates the ledger must close its block.
+        After every `BLOCK` updates the caller must close the block of the traces.
         """
         _, tiles = scratch = encoder.encode(seen.inputs, self.scratch)
-        debts, values = self._read(encoder, tiles)
+        pending, values = self._read(encoder, tiles)
         values = stored(values)
-        action = stored(choose_action(values, seen.words, rules.epsilon))
+        action = stored(choose_action(values, seen.bits, rules.epsilon))
         value = pick(values, action)
         target = seen.reward + jnp.where(seen.terminated, 0, gamma * value)
         largest = jnp.where(seen.fails, self.largest, jnp.maximum(self.largest, abs(seen.reward)))
         # A failure is worth −∞. Its stand-in stays far below the best action.
         horizon = jnp.minimum(max_steps, 1 / jnp.maximum(1 - jnp.float32(gamma), 1e-9))
         worst = self.best - _MARGIN * horizon * jnp.where(largest > 0, largest, 1)
-        error = jnp.where(seen.fails, worst, target) - self.expected
-        learns = seen.follows & jnp.isfinite(error)
+        td_error = jnp.where(seen.fails, worst, target) - self.expected
+        learns = seen.follows & jnp.isfinite(td_error)
         groups = jnp.float32(jnp.maximum(encoder.groups, 1))
-        change = jnp.where(learns, rules.alpha * error, 0) / groups
-        table, gain = self._write(encoder, tiles, debts, action, change)
+        change = jnp.where(learns, rules.alpha * td_error, 0) / groups
+        table, gain = self._write(encoder, tiles, pending, action, change)
         decay = jnp.where(seen.follows, jnp.float32(gamma * rules.trace_decay), 0)
-        ledger, best = self.ledger.step(change, decay), functools.reduce(jnp.maximum, values)
-        return SarsaCarry(table, ledger, action, value + gain, best, largest, scratch, debts)
+        traces, best = self.traces.step(change, decay), functools.reduce(jnp.maximum, values)
+        return SarsaCarry(table, traces, action, value + gain, best, largest, scratch, pending)
 
-    def _read(self, encoder: Encoder, tiles: Array) -> tuple[_Debt, list[Array]]:
-        """Return what the active tiles are owed, and each action's value with that included."""
-        look_up = self.ledger.reader(encoder.spread)
+    def _read(self, encoder: Encoder, tiles: Array) -> tuple[_Pending, list[Array]]:
+        """Return the active tiles' pending updates, and each action's value with those included."""
+        look_up, actions = self.traces.reader(encoder.spread), range(self.table.actions)
 
-        def read(band: Array) -> tuple[_Debt, Any]:
-            entry, marked = self.table.stamps(tile := take(tiles, band))
-            debt = _Debt(marked, *look_up(entry))
-            weights = self.table.weights(tile.reshape(-1, self.ledger.lanes)).sum(0)
-            owed = [jnp.where(marked == a, debt.owed, 0) for a in range(self.table.actions)]
-            return debt, (weights, owed)
+        def read(band: Array) -> tuple[_Pending, Any]:
+            visit = self.table.last_visits(tile := take(tiles, band))
+            pending = _Pending(visit.action, *look_up(visit.entry))
+            weights = self.table.weights(tile.reshape(-1, self.traces.lanes)).sum(0)
+            amounts = [jnp.where(pending.action == a, pending.amount, 0) for a in actions]
+            return pending, (weights, amounts)
 
-        debts, (weights, owed) = sum_rows(read, encoder.bands, len(tiles), self.debts)
-        return debts, [weights[:, a] + encoder.totals(each) for a, each in enumerate(owed)]
+        pending, (weights, amounts) = sum_rows(read, encoder.bands, len(tiles), self.pending)
+        return pending, [weights[:, a] + encoder.totals(amounts[a]) for a in actions]
 
     def _write(
-        self, encoder: Encoder, tiles: Array, debts: _Debt, action: Array, change: Array
+        self, encoder: Encoder, tiles: Array, pending: _Pending, action: Array, change: Array
     ) -> tuple[WeightTable, Array]:
-        """Pay the active tiles, this step's change too, and stamp them for the action.
+        """Apply the active tiles' pending updates and this step's change, and record their visit.
 
         Returns the table, and how much the change added to the action's value.
         """
-        entries = self.ledger.entry(self.ledger.time + 1) + jnp.arange(len(action), dtype="uint32")
-        stamp = LastVisit(encoder.spread(entries), encoder.spread(jnp.uint32(action)))
+        entries = self.traces.entry(self.traces.time + 1) + jnp.arange(len(action), dtype="uint32")
+        visit = LastVisit(encoder.spread(entries), encoder.spread(jnp.uint32(action)))
         change = encoder.spread(change)
 
         def write(band: Array, carry: tuple[WeightTable, Array]) -> tuple[WeightTable, Array]:
-            debt = take(debts, band)
-            more = change * debt.trace
-            table = carry[0].pay(take(tiles, band), debt.action, debt.owed + more, stamp)
-            return table, carry[1] + jnp.where(debt.action == stamp.action, more, 0)
+            last_action, amount, trace = take(pending, band)
+            more = change * trace
+            table = carry[0].update(take(tiles, band), last_action, amount + more, visit)
+            return table, carry[1] + jnp.where(last_action == visit.action, more, 0)
 
         start = self.table, jnp.zeros_like(change)
         table, gain = fold_rows(write, encoder.bands, len(tiles), start)
         return table, encoder.totals(gain)
 
-    def settle(self, start: int, first_tile: Array, last_tile: Array) -> "SarsaCarry":
-        """Have a range of tiles collect their dues, and set the ledger's clock back to `start`.
-
-        The ledger must have just closed a block.
-        """
-        back = self.ledger.entry(self.ledger.time - start)
-        table = self.table.collect(self.ledger.books.ravel(), back, first_tile, last_tile)
-        return self._replace(table=table, ledger=self.ledger.paid(start))
+    def flush(self, first_tile: Array, last_tile: Array) -> "SarsaCarry":
+        """Apply the pending updates of a range of tiles. The traces must be at a block's end."""
+        back = self.traces.entry(self.traces.time - self.traces.start)
+        table = self.table.flush(self.traces.history.ravel(), back, first_tile, last_tile)
+        return self._replace(table=table, traces=self.traces.flushed())

@@ -1,4 +1,4 @@
-"""A population of Sarsa agents learning from whole episodes.
+"""A population of Sarsa agents learning from zeros episodes.
 
 Agents are the lanes. Each starts its next episode as soon as it ends one.
 """
@@ -21,13 +21,13 @@ from tpgjax.backend.tables import gather, length, next_power_of_two, scatter, ta
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import MIN_CELLS, VECTOR, Encoder, LoweredSet
 from tpgjax.features.programs import LoweredPrograms, Programs
-from tpgjax.learning import traces
 from tpgjax.learning.returns import Return, discounted
 from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition, all_finite
+from tpgjax.learning.traces import BLOCK, MIN_PERIOD, LazyTraces, start_time
 from tpgjax.learning.weights import WeightTable
 
 _MAX_LANES = 128
-_MAX_STAMPS = 2**31
+_MAX_VISITS = 2**31  # A last visit, with its action, must fit in one word.
 
 
 class SarsaResult(NamedTuple):
@@ -38,7 +38,17 @@ class SarsaResult(NamedTuple):
     steps: Array  # float32[]: of the environment
 
 
-class _Course(NamedTuple):
+class _Batch(NamedTuple):
+    """Agents that learn side by side on one device."""
+
+    encoder: Encoder
+    seeds: Array  # uint32[lanes, 2]
+    quotas: Array  # int32[lanes]
+    first_tile: Array
+    last_tile: Array
+
+
+class _Progress(NamedTuple):
     """Where each lane is in its episodes."""
 
     state: Any
@@ -63,10 +73,16 @@ def learn(
     """Have each agent learn from that many episodes.
 
     Args:
-        keys: One for each agent. Agents with the same key meet the same chance in each episode.
+        keys: One for each agent. Agents with the same key get the same random numbers.
         tiles: Roughly how many an agent has. It affects only speed and rounding, from 10,000 up.
-        quotas: int32[agents]: each one plays only so many of the episodes, the last.
+        quotas: int32[agents]: each one plays only its last so many episodes.
         programs: Those whose bids the features measure, if any.
+
+    >>> import envs_jax, jax, tpgjax
+    >>> env, keys = envs_jax.CartPole(), jax.random.split(jax.random.key(0), 2)
+    >>> agents = tpgjax.Agents.of(tpgjax.parse_features("Scalar(angle)", env), 2, actions=2)
+    >>> tpgjax.learn(env, agents, keys, episodes=5).returns.shape
+    (2, 5)
     """
     count, actions = length(agents.features), agents.weights.shape[1]
     batches = shard_count() if in_lock_step() else _batches(count)
@@ -78,28 +94,19 @@ def learn(
     sets = tree_where(used, sets, jax.tree.map(jnp.zeros_like, sets))
     last = jnp.where(used, first + sets.tiles, 0).max(1) - 1
     quotas = jnp.where(used, episodes if quotas is None else gather(quotas, numbers), 0)
-    gauges = programs and programs.lowered()
-    jobs = (
-        jax.vmap(Encoder.of)(jax.vmap(jax.vmap(LoweredSet.of))(sets, first)),
-        seeds,
-        quotas,
-        first[:, 0],
-        last,
-    )
+    lowered = programs and programs.lowered()
+    encoders = jax.vmap(Encoder.of)(jax.vmap(jax.vmap(LoweredSet.of))(sets, first))
+    jobs = _Batch(encoders, seeds, quotas, first[:, 0], last)
 
-    start, period = traces.history(env.max_steps), next_power_of_two(tiles // 4, traces.PERIOD)
-    stamps = 2 * (start + period) * len(lane) * next_power_of_two(actions, 2)
-    check_number("max_steps × agents × actions", stamps, int, 1, _MAX_STAMPS)
+    period = next_power_of_two(tiles // 4, MIN_PERIOD)
+    visits = 2 * (start_time(env.max_steps) + period) * len(lane) * next_power_of_two(actions, 2)
+    check_number("max_steps × agents × actions", visits, int, 1, _MAX_VISITS)
 
-    def job(words: Array, batch: Array) -> tuple[Array, Any]:
-        encoder, seeds, quotas, first, last = take(jobs, batch)
-        learners = SarsaCarry.start(
-            encoder, WeightTable(words, actions), traces.LazyTraces.empty(start, period, len(lane))
-        )
-        learners, returns, steps = _learn_lanes(
-            env, encoder, gauges, rules, learners, seeds, quotas, episodes, (start, first, last)
-        )
-        return learners.table.words, (returns[:, :each].T, steps)
+    def job(words: Array, i: Array) -> tuple[Array, Any]:
+        batch, traces = take(jobs, i), LazyTraces.empty(env.max_steps, len(lane), period)
+        sarsa = SarsaCarry.start(batch.encoder, WeightTable(words, actions), traces)
+        sarsa, returns, steps = _learn_batch(env, lowered, rules, sarsa, batch, episodes)
+        return sarsa.table.words, (returns[:, :each].T, steps)
 
     words, (returns, steps) = sharded_update(job, WeightTable.of(agents.weights).words, batches)
     agents = agents._replace(weights=WeightTable(words, actions).all_weights())
@@ -107,7 +114,7 @@ def learn(
 
 
 def _batches(agents: int) -> int:
-    """Wide batches are quicker, but each core should have one.
+    """Return the number of batches. Wide batches are quicker, but each core should have one.
 
     None gets so narrow that a band holds two groups, since the cores would then affect rounding.
     """
@@ -115,83 +122,75 @@ def _batches(agents: int) -> int:
     return max(1, min(cores * -(-agents // (cores * _MAX_LANES)), agents // MIN_CELLS))
 
 
-def _learn_lanes(
+def _learn_batch(
     env: Environment,
-    encoder: Encoder,
-    gauges: LoweredPrograms | None,
+    programs: LoweredPrograms | None,
     rules: SarsaRules,
-    learners: SarsaCarry,
-    seeds: Array,
-    quotas: Array,
+    sarsa: SarsaCarry,
+    batch: _Batch,
     episodes: int,
-    settlement: tuple[int, Array, Array],
 ) -> tuple[SarsaCarry, Array, Array]:
-    """Returns the learners, their returns[episodes, lanes] and each lane's steps."""
-    lanes = len(quotas)
+    """Return the carry after learning, the returns[episodes, lanes] and each lane's steps."""
+    lanes = len(batch.quotas)
 
-    def turn(carry: tuple[SarsaCarry, _Course], _: None) -> tuple[Any, Any]:
-        learners, course = carry
-        course, seen = _advance(env, course, learners.action, seeds, episodes)
-        if gauges:
-            seen = seen._replace(inputs=gauges.read(seen.inputs))
-        ended = jnp.where(course.over == 1, course.episode, episodes)
-        learners = learners.update(encoder, rules, env.discount, env.max_steps, seen)
-        return (learners, course), (ended, course.earned.total)
+    def step(carry: tuple[SarsaCarry, _Progress], _: None) -> tuple[Any, Any]:
+        sarsa, progress = carry
+        progress, seen = _advance(env, progress, sarsa.action, batch.seeds, episodes)
+        if programs:
+            seen = seen._replace(inputs=programs.read(seen.inputs))
+        ended = jnp.where(progress.over == 1, progress.episode, episodes)
+        sarsa = sarsa.update(batch.encoder, rules, env.discount, env.max_steps, seen)
+        return (sarsa, progress), (ended, progress.earned.total)
 
     def block(carry: Any) -> Any:
-        (learners, course), (ended, totals) = lax.scan(turn, carry[:2], length=traces.BLOCK)
+        (sarsa, progress), (ended, totals) = lax.scan(step, carry[:2], length=BLOCK)
         cells = (ended * lanes + jnp.arange(lanes)[None]).ravel(), totals.ravel()
         returns = each_cell(lambda returns, cell: scatter(returns, *cell), carry[2], cells)
-        return learners._replace(ledger=learners.ledger.close_block()), course, returns
+        return sarsa._replace(traces=sarsa.traces.close_block()), progress, returns
 
     def is_learning(carry: Any) -> Array:
         return batch_max((carry[1].episode < episodes).any())
 
     def period(carry: Any) -> Any:
-        def has_room(carry: Any) -> Array:
-            return is_learning(carry) & ~carry[0].ledger.is_full
+        sarsa, *rest = lax.while_loop(lambda c: is_learning(c) & ~c[0].traces.is_full, block, carry)
+        return sarsa.flush(batch.first_tile, batch.last_tile), *rest
 
-        learners, *rest = lax.while_loop(has_room, block, carry)
-        return learners.settle(*settlement), *rest
-
-    whole, real = jnp.zeros(lanes, jnp.int32), jnp.zeros(lanes, jnp.float32)
-    state, _ = jax.vmap(env.reset)(key_of(*seeds.T[:2]))
-    before = jnp.where(quotas > 0, episodes - quotas - 1, episodes)
-    course = _Course(state, before, whole, whole + 1, Return(real, real), whole)
-    start = learners, course, jnp.zeros(episodes * lanes + 1, jnp.float32)
-    learners, course, returns = lax.while_loop(is_learning, period, start)
-    return learners, returns[:-1].reshape(-1, lanes), course.steps
+    zeros, float_zeros = jnp.zeros(lanes, jnp.int32), jnp.zeros(lanes, jnp.float32)
+    state, _ = jax.vmap(env.reset)(key_of(*batch.seeds.T[:2]))
+    before = jnp.where(batch.quotas > 0, episodes - batch.quotas - 1, episodes)
+    progress = _Progress(state, before, zeros, zeros + 1, Return(float_zeros, float_zeros), zeros)
+    start = sarsa, progress, jnp.zeros(episodes * lanes + 1, jnp.float32)
+    sarsa, progress, returns = lax.while_loop(is_learning, period, start)
+    return sarsa, returns[:-1].reshape(-1, lanes), progress.steps
 
 
 def _advance(
-    env: Environment, course: _Course, action: Array, seeds: Array, episodes: int
-) -> tuple[_Course, Transition]:
+    env: Environment, progress: _Progress, action: Array, seeds: Array, episodes: int
+) -> tuple[_Progress, Transition]:
     """Take a step, or start the next episode where one is over."""
-    over, episode = course.over == 1, jnp.minimum(course.episode + course.over, episodes)
-    time = jnp.where(over, 0, course.time + 1)
+    over, episode = progress.over == 1, jnp.minimum(progress.episode + progress.over, episodes)
+    time = jnp.where(over, 0, progress.time + 1)
     high, low = stored((derive(seeds[:, 0], episode), seeds[:, 1] + 2 * jnp.uint32(time)))
 
     def move(key: Array, over: Array, state: Any, action: Array) -> Any:
         (fresh, first), (state, step) = env.reset(key), env.step(key, state, action)
-        # Split before `vmap`, an observation is never put together.
+        # If it is split before `vmap`, XLA never has to assemble the observation.
         inputs = list(jnp.float32(first)), list(jnp.float32(step.obs))
         return *tree_where(over, (fresh, inputs[0]), (state, inputs[1])), step[1:]
 
-    moved = jax.vmap(move)(key_of(high, low), over, course.state, action)
+    moved = jax.vmap(move)(key_of(high, low), over, progress.state, action)
     state, inputs, (reward, terminated, truncated) = stored(moved)
     reward = jnp.where(over, 0, jnp.float32(reward))
     finite = all_finite(reward, inputs)
     ends = ~over & (terminated | truncated | (time >= env.max_steps))
-    earned = tree_where(over, Return.start(over), course.earned)
-    course = _Course(
+    earned = tree_where(over, Return.start(over), progress.earned)
+    follows = ~over & (episode < episodes)
+    progress = _Progress(
         state=state,
         episode=episode,
         time=time,
         over=jnp.int32(ends | ~finite),
-        earned=earned.plus(discounted(reward, env.discount, course.time), finite),
-        steps=course.steps + jnp.int32(~over & (episode < episodes)),
+        earned=earned.plus(discounted(reward, env.discount, progress.time), finite),
+        steps=progress.steps + jnp.int32(follows),
     )
-    words = derive(high, low + 1)
-    return course, Transition(
-        inputs, reward, terminated, ~over & (episode < episodes), ~finite, words
-    )
+    return progress, Transition(inputs, reward, terminated, follows, ~finite, derive(high, low + 1))

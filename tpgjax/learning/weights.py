@@ -1,4 +1,4 @@
-"""Weights with a stamp for each tile, which names a ledger's entry and an action."""
+"""Sarsa's weights, stored with each tile's last visit for the lazy traces."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ from tpgjax.backend.tables import gather_flat, gather_slices, scatter
 
 
 class LastVisit(NamedTuple):
-    entry: Array
+    """When a tile was last active, and for which action."""
+
+    entry: Array  # of the `LazyTraces`
     action: Array
 
 
 class WeightTable(PyTreeNode):
-    """Each tile's weights and then its stamp, and a spare row for padding.
+    """Each tile's weights and then its last visit, and a spare row for padding.
 
     It is one flat array: XLA would copy one of two that change in step, or one that is reshaped.
     """
@@ -26,11 +28,11 @@ class WeightTable(PyTreeNode):
 
     @staticmethod
     def of(weights: Array) -> "WeightTable":
-        """Stamp each tile with entry 0, which is owed nothing."""
+        """Give each tile a last visit at entry 0, which has no pending update."""
         return WeightTable(jnp.pad(_to_words(weights), ((0, 1), (0, 1))).ravel(), weights.shape[1])
 
     def all_weights(self) -> Array:
-        """Return float32[tiles, actions], without what is still owed."""
+        """Return float32[tiles, actions], without the pending updates."""
         return _to_floats(self.words.reshape(-1, self._width)[:-1, :-1])
 
     def weights(self, tiles: Array) -> Array:
@@ -38,36 +40,35 @@ class WeightTable(PyTreeNode):
         rows = jnp.minimum(tiles, len(self.words) // self._width - 1) * self._width
         return _to_floats(gather_slices(self.words, rows, self.actions))
 
-    def stamps(self, tiles: Array) -> LastVisit:
-        """Return the stamps of some tiles, with entry 0 for padding."""
+    def last_visits(self, tiles: Array) -> LastVisit:
+        """Return the last visits of some tiles, with entry 0 for padding."""
         words = gather_flat(self.words, tiles * self._width + self.actions)
         return self._split(jnp.where(jnp.int32(tiles) >= 0, words, 0))
 
-    def pay(self, tiles: Array, action: Array, amount: Array, stamp: LastVisit) -> "WeightTable":
-        """Add to one weight of each of some distinct tiles, and stamp them anew."""
+    def update(self, tiles: Array, action: Array, amount: Array, visit: LastVisit) -> "WeightTable":
+        """Add to one weight of each of some distinct tiles, and record their visit."""
 
-        def pay_one(words: Array, cell: tuple[Array, ...]) -> Array:
-            weight_at, amount, stamp_at, stamp = cell
+        def update_one(words: Array, cell: tuple[Array, ...]) -> Array:
+            weight_at, amount, visit_at, visit = cell
             weight = _to_floats(gather_flat(words, weight_at)) + amount
-            return scatter(scatter(words, weight_at, _to_words(weight)), stamp_at, stamp)
+            return scatter(scatter(words, weight_at, _to_words(weight)), visit_at, visit)
 
-        rows, words = tiles * self._width, stamp.entry << self._bits | stamp.action
+        rows, words = tiles * self._width, visit.entry << self._action_bits | visit.action
         cells = rows + action, amount, rows + self.actions, words
-        return WeightTable(each_cell(pay_one, self.words, cells), self.actions)
+        return WeightTable(each_cell(update_one, self.words, cells), self.actions)
 
-    def collect(self, owed: Array, back: Array, first: Array, last: Array) -> "WeightTable":
-        """Pay a range of tiles `owed[entry]`, and move their stamps `back` by that many entries."""
-        back = back << self._bits
+    def flush(self, pending: Array, back: Array, first: Array, last: Array) -> "WeightTable":
+        """Apply `pending[entry]` to a range of tiles, and move their visits `back` entries."""
+        back = back << self._action_bits
 
-        def collect_one(row: Array) -> Array:
-            entry, action = self._split(stamp := row[-1])
+        def flush_one(row: Array) -> Array:
+            entry, action = self._split(visit := row[-1])
             column = jnp.arange(self._width, dtype=jnp.uint32)
-            row = jnp.where(
-                column == action, _to_words(_to_floats(row) + gather_flat(owed, entry)), row
-            )
-            return jnp.where(column == self.actions, jnp.maximum(stamp, back) - back, row)
+            updated = _to_words(_to_floats(row) + gather_flat(pending, entry))
+            row = jnp.where(column == action, updated, row)
+            return jnp.where(column == self.actions, jnp.maximum(visit, back) - back, row)
 
-        rows = change_rows(collect_one, self.words.reshape(-1, self._width), first, last + 1)
+        rows = change_rows(flush_one, self.words.reshape(-1, self._width), first, last + 1)
         return WeightTable(rows.ravel(), self.actions)
 
     @property
@@ -75,11 +76,11 @@ class WeightTable(PyTreeNode):
         return self.actions + 1
 
     @property
-    def _bits(self) -> int:
+    def _action_bits(self) -> int:
         return (self.actions - 1).bit_length()
 
     def _split(self, words: Array) -> LastVisit:
-        return LastVisit(words >> self._bits, words & (2**self._bits - 1))
+        return LastVisit(words >> self._action_bits, words & (2**self._action_bits - 1))
 
 
 def _to_floats(words: Array) -> Array:

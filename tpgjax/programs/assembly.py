@@ -32,10 +32,9 @@ class Assembler:
 
     def write(self, program: Program) -> list[str]:
         """Return the lines of a program."""
-        rows = zip(*(np.asarray(array)[: program.length] for array in program.lines), strict=True)
-        return [
-            self._write_line(*map(int, fields), constant=constant) for *fields, constant in rows
-        ]
+        *fields, constants = (np.asarray(array)[: program.length] for array in program.lines)
+        # The constants stay float32, which prints with few digits.
+        return list(map(self._write_line, *(field.tolist() for field in fields), constants))
 
     def read(self, lines: Sequence[str], max_length: int) -> Program:
         """Return the program of these lines, padded to `max_length`."""
@@ -47,15 +46,12 @@ class Assembler:
     def _kind(self, op: int, mode: int) -> str:
         return "cell" if "m" in self._instructions[op].reads else "input" if mode else "register"
 
-    def _write_line(self, *fields: int, constant: float) -> str:
-        op, target, mode, source = fields
+    def _write_line(self, op: int, target: int, mode: int, source: int, constant: float) -> str:
         instruction, operands = self._instructions[op], self._names[self._kind(op, mode)]
         name = instruction.name + f"({constant!s})" * ("k" in instruction.reads)
-        return (
-            name
-            if instruction.writes_memory
-            else f"{name} r{target} {operands[source % len(operands)]}"
-        )
+        if instruction.writes_memory:
+            return name
+        return f"{name} r{target} {operands[source % len(operands)]}"
 
     def _read_line(self, text: str) -> tuple[tuple[int, ...], float]:
         malformed = InputError(f"{text!r:.100} is not a line like 'add r0 r1' or 'add r0 $input'")

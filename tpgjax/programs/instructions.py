@@ -12,6 +12,7 @@ from jax import Array
 
 from envs_jax import trig
 from envs_jax.settings import LARGEST, InputError
+from tpgjax.programs.named import Named
 
 # Both signs and many sizes, so that a function that saturates or has a kink shows it.
 _SIZES = 1e-9, 0.003, 0.37, 1, 2, 7.3, 411, 5e4, 3e9, 1e15
@@ -19,13 +20,15 @@ _TOLERANCE = 1e-5  # of the terms of a linear form
 
 
 @dataclasses.dataclass(frozen=True)
-class Instruction:
+class Instruction(Named):
     """An operation `target ← function(a, b, k)`.
 
     `a` is the target register, `b` the operand (a register or an input), and `k` the constant that
     every line of a program carries.
 
-    >>> sine = Instruction("sin", lambda a, b, k: jnp.sin(b), "sin({b})", "sinf(b)", reads="b")
+    >>> import jax.numpy as jnp, tpgjax
+    >>> tpgjax.Instruction("sin", lambda a, b, k: jnp.sin(b), "sin({b})", "sinf(b)", reads="b")
+    Instruction('sin')
     """
 
     name: str
@@ -45,18 +48,12 @@ class Instruction:
         if self.linear is not None:
             vars(self)["linear"] = _weights(self.name, self.linear)
         given = self.reads.replace("m", "b") + "a" * self.writes_memory
-        if unread := [
-            name for name in "abk" if f"{{{name}}}" in self.formula and name not in given
-        ]:
-            raise InputError(f"{self.name} uses {unread[0]}, so its `reads` must have that letter")
+        for name in "abk":
+            if f"{{{name}}}" in self.formula and name not in given:
+                raise InputError(f"{self.name} uses {name}, so its `reads` must have that letter")
 
     def __repr__(self) -> str:
         return f"Instruction({self.name!r})"
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """Pickle a built-in one by its name, since pickle cannot store a lambda."""
-        is_built_in = BUILT_IN.get(self.name) == self
-        return (_built_in, (self.name,)) if is_built_in else super().__reduce_ex__(protocol)
 
     def __call__(self, a: Array, b: Array, k: Array) -> Array:
         return jnp.float32(self.function(a, b, k))
@@ -144,10 +141,7 @@ CONSTANTS = OFFSET, SCALE
 
 INSTRUCTION_SETS = {"stable": STABLE, "canonical": CANONICAL}
 BUILT_IN = {each.name: each for each in (*STABLE, *CANONICAL, *CONSTANTS, READ, WRITE)}
-
-
-def _built_in(name: str) -> Instruction:
-    return BUILT_IN[name]
+Instruction.built_in = BUILT_IN
 
 
 @functools.lru_cache(maxsize=1024)
@@ -178,9 +172,9 @@ def check_declarations(instruction: Instruction) -> None:
                 f"not {expected[i]:.7g}"
             )
 
-    for place, name in enumerate("abk"):
+    for row, name in enumerate("abk"):
         if name not in instruction.reads.replace("m", "b"):
-            unread = run(np.where(np.arange(3)[:, None] == place, 0, arguments))
+            unread = run(np.where(np.arange(3)[:, None] == row, 0, arguments))
             refuse(unread != results, f"reads={instruction.reads!r}, without {name}", unread)
     if instruction.keeps_zero:
         refuse((a == 0) & (results != 0), "keeps_zero=True", np.zeros_like(a))

@@ -18,7 +18,7 @@ from tpgjax.programs.introns import Accesses, effective_lines, needed_lines
 from tpgjax.programs.program import Machine, Program, decode
 from tpgjax.programs.tape import Entry, Node, Tape, Value
 
-# Two terms a value save most linear nodes; more cost each remaining node more than they save.
+# With two terms in a value, most linear lines fold. More terms would cost more than they save.
 _TERMS = 2
 # A larger scale could overflow on its own, and a larger offset would swallow the terms beside it.
 _FOLD_LIMIT = 2.0**12
@@ -44,7 +44,7 @@ def _input(machine: Machine, number: Array) -> Value:
     return Value(value.slot, gain * value.scale, jnp.float32(bias))
 
 
-def _apart(operand: Value, is_input: ArrayLike) -> tuple[Value, Value]:
+def _split_input(operand: Value, is_input: ArrayLike) -> tuple[Value, Value]:
     """Split an operand into what is read from the slots, and what from the inputs."""
     slot, scale, offset = tree_where(is_input, operand, _constant(0))
     return tree_where(is_input, _constant(0), operand), Value(slot[:1], scale[:1], offset)
@@ -62,8 +62,8 @@ def _linear(weights: Array, node: Node) -> tuple[Value, Array]:
     rank = (earlier & kept[None]).sum(1)
     moves = kept[None] & (rank[None] == jnp.arange(_TERMS)[:, None])
     slots, scales = (jnp.where(moves, x[None], 0).sum(1, x.dtype) for x in (slot, scale))
-    is_tame = (abs(scale) < _FOLD_LIMIT).all() & (abs(offset) < _FOLD_LIMIT)
-    return Value(slots, scales, offset), (kept.sum() <= _TERMS) & is_tame
+    is_small = (abs(scale) < _FOLD_LIMIT).all() & (abs(offset) < _FOLD_LIMIT)
+    return Value(slots, scales, offset), (kept.sum() <= _TERMS) & is_small
 
 
 def _fold(machine: Machine, node: Node) -> tuple[Value, Array]:
@@ -95,34 +95,33 @@ def _emit(
         registers, nodes, count = carry
         line = take(program.lines, take(lines, size - 1 - i))
         op, target, register, number, is_input, cell = decode(machine, line)
-        writes = machine.lookup(op, lambda each: each.writes_memory)
-        held, b = take(registers, target), take(registers, register)
-        b = tree_where(
-            machine.reads(op, "b"), tree_where(is_input, _input(machine, number), b), zero
-        )
-        b, input = (b, None) if inputs else _apart(b, is_input)
+        writes = machine.writes_memory(op)
+        old, b = take(registers, target), take(registers, register)
+        b = tree_where(is_input, _input(machine, number), b)
+        b = tree_where(machine.reads(op, "b"), b, zero)
+        b, from_input = (b, None) if inputs else _split_input(b, is_input)
         # What an instruction does not read is zero, so that it cannot change the fingerprint.
         node = Node(
             op=op,
             slot=inputs + machine.registers + count,
-            a=tree_where(machine.reads(op, "a"), held, zero),
+            a=tree_where(machine.reads(op, "a"), old, zero),
             b=b,
-            input=input,
+            input=from_input,
             constant=jnp.where(machine.reads(op, "k"), line.constant, 0),
             cell=jnp.where(machine.reads(op, "m"), cell, 0),
             registers=tuple(tree_where(writes, take(registers, r), zero) for r in columns),
         )
         value, folds = _fold(machine, node)
-        value = tree_where(writes, held, tree_where(folds, value, _variable(node.slot)))
+        value = tree_where(writes, old, tree_where(folds, value, _variable(node.slot)))
         nodes = put(nodes, count, Packed.of(node))
         return put(registers, target, value), nodes, count + jnp.uint32(~folds)
 
     registers = zero_rows(zero, machine.registers)
     if not zeroed:
         registers = jax.vmap(_variable)(inputs + jnp.arange(machine.registers))
-    nothing, input = jnp.uint32(0), None if inputs else _apart(zero, False)[1]
-    node = Node(nothing, nothing, zero, zero, input, zero.offset, nothing, (zero,) * len(columns))
-    start = registers, zero_rows(Packed.of(node), len(lines)), nothing
+    index, no_input = jnp.uint32(0), None if inputs else _split_input(zero, False)[1]
+    example = Node(index, index, zero, zero, no_input, zero.offset, index, (zero,) * len(columns))
+    start = registers, zero_rows(Packed.of(example), len(lines)), jnp.uint32(0)
     registers, nodes, count = count_up(0, size, run_line, start)
     lasting = range(0 if zeroed else machine.registers)
     carried = tuple(tree_where(live[r], take(registers, r), zero) for r in lasting)
@@ -137,7 +136,7 @@ def _prune(
     def accesses(i: Array) -> Accesses:
         node = nodes[i]
         read = [(slot, True) for value in (node.a, node.b, *node.registers) for slot in value.slot]
-        return Accesses(node.slot, read, machine.lookup(node.op, lambda each: each.writes_memory))
+        return Accesses(node.slot, read, machine.writes_memory(node.op))
 
     live = jnp.zeros(machine.input_slots + machine.registers + length(nodes), bool)
     for slot in (slot for values in results for value in values for slot in value.slot):
@@ -168,9 +167,15 @@ def lower(
 
     Args:
         outputs: The registers whose final values are wanted.
-        zeroed: Whether registers start at zero. If not, they start from what `Tape.resumed`
-            loads, and `Tape.carried` gives their values for the next run.
-        room: The most nodes that the tape holds. By default there is room for any programs.
+        zeroed: Whether registers start at zero. If not, they start from the values given to
+            `Tape.load_registers`, and `Tape.carried` gives those for the next run.
+        room: The tape's capacity in nodes. By default it is enough for any programs.
+
+    >>> import jax, tpgjax
+    >>> machine = tpgjax.Machine(tpgjax.STABLE, registers=2, inputs=4)
+    >>> program = tpgjax.random_program(jax.random.key(0), machine, 8, 8)
+    >>> tpgjax.lower(machine, jax.tree.map(lambda array: array[None], program)).slots
+    14
     """
     capacity, max_length = programs.lines.constant.shape
     slots = machine.input_slots + machine.registers + max_length
@@ -182,7 +187,7 @@ def lower(
         return nodes, size, (results, fingerprint)
 
     count = capacity if count is None else count
-    nodes, sizes, (results, prints) = chain_rows(lower_one, count, capacity, room)
+    nodes, sizes, (results, hashes) = chain_rows(lower_one, count, capacity, room)
     stops = jnp.cumsum(sizes, dtype=jnp.uint32)
     entries = jax.vmap(Packed.of)(Entry(stops - sizes, stops, *results))
-    return Tape(nodes, entries, prints, stops[-1] > room, machine, slots)
+    return Tape(nodes, entries, hashes, stops[-1] > room, machine, slots)

@@ -10,26 +10,26 @@ from jax import Array
 from envs_jax.environment import MAX_INPUTS
 from envs_jax.settings import Configurable, InputError, check_number, static
 from tpgjax.backend.tables import gather_flat
-from tpgjax.programs.instructions import BUILT_IN, READ, WRITE, Instruction
+from tpgjax.programs.instructions import READ, WRITE, Instruction
 
 MAX_REGISTERS = 256
 MAX_PROGRAM_LENGTH = 1024
 _MAX_COLUMNS, _MAX_ROWS = 32, 1024
-_MAX_LOADED = 24
+_MAX_INPUT_SLOTS = 24
 
 
 class Machine(Configurable):
     """What a program can do and address. A pytree, in which only `scaling` is traced.
 
-    >>> from tpgjax import STABLE
-    >>> Machine(STABLE, registers=8, inputs=4).bounds
+    >>> import tpgjax
+    >>> tpgjax.Machine(tpgjax.STABLE, registers=8, inputs=4).bounds
     (6, 8, 2, 8)
     """
 
     instructions: tuple[Instruction, ...] = static()
     registers: int = static()
     inputs: int = static()
-    memory: tuple[float, ...] = static(())  # each row's chance of a write; brings READ and WRITE
+    memory: tuple[float, ...] = static(())  # each row's write probability; adds READ and WRITE
     lasting_registers: bool = static(False)  # for an episode, for each learner of each team
     scaling: Array | None = None  # float32[inputs, 2]: programs see gain × input + bias
 
@@ -37,22 +37,18 @@ class Machine(Configurable):
         if self.memory:
             check_number("with memory, registers", self.registers, int, 1, _MAX_COLUMNS)
             check_number("the rows of memory", len(self.memory), int, 1, _MAX_ROWS)
-            for chance in self.memory:
-                check_number("the chance of a write", chance, float, 0, 1)
+            for probability in self.memory:
+                check_number("the chance of a write", probability, float, 0, 1)
             vars(self)["instructions"] = (*self.arithmetic, READ, WRITE)
         if not all(isinstance(each, Instruction) for each in self.instructions):
             raise InputError("instructions must be the name of a set, or a tuple of Instruction")
+        Instruction.check_names(self.instructions)
         for each in self.instructions:
-            # A policy file holds only names, so it would load as the built-in one.
-            if BUILT_IN.get(each.name, each) != each:
-                raise InputError(f"{each.name} is a built-in instruction; give yours another name")
             if (each.writes_memory or "m" in each.reads) and not self.memory:
                 raise InputError(f"{each.name} needs a memory; did you mean memory = 'wright'?")
         check_number("the number of instructions", len(self.instructions), int, 1, 256)
         check_number("registers", self.registers, int, 1, MAX_REGISTERS)
         check_number("the number of inputs", self.inputs, int, 1, MAX_INPUTS)
-        if len({each.name for each in self.instructions}) < len(self.instructions):
-            raise InputError("two instructions have the same name")
 
     @property
     def arithmetic(self) -> tuple[Instruction, ...]:
@@ -61,7 +57,7 @@ class Machine(Configurable):
 
     @property
     def input_slots(self) -> int:
-        """How many inputs are copied to slots: all of a few. Many are read where they lie."""
+        """How many of a tape's slots hold inputs."""
         return count_input_slots(self.inputs)
 
     @property
@@ -75,27 +71,27 @@ class Machine(Configurable):
         """
         return None if any(each.volatile for each in self.instructions) else instruction.linear
 
-    def lookup(self, op: Array, trait: Callable[[Instruction], Any]) -> Array:
-        """Return a trait of the instruction with a traced op-code."""
-        return gather_flat(jnp.array([trait(each) for each in self.instructions]), op)
+    def lookup(self, op: Array, get: Callable[[Instruction], Any]) -> Array:
+        """Return a property of the instruction with a traced op-code."""
+        return gather_flat(jnp.array([get(each) for each in self.instructions]), op)
 
     def reads(self, op: Array, argument: str) -> Array:
         """Tell whether an op-code reads "a", "b", "k" or "m"."""
         return self.lookup(op, lambda each: argument in each.reads)
 
+    def writes_memory(self, op: Array) -> Array:
+        return self.lookup(op, lambda each: each.writes_memory)
+
     @property
     def bounds(self) -> tuple[int, int, int, int]:
         """How many values each field of a line has: op, target, mode and source."""
-        return (
-            len(self.instructions),
-            self.registers,
-            2,
-            max(self.registers, self.inputs, self.cells),
-        )
+        sources = max(self.registers, self.inputs, self.cells)
+        return len(self.instructions), self.registers, 2, sources
 
 
 def count_input_slots(inputs: int) -> int:
-    return inputs if inputs <= _MAX_LOADED else 0
+    """A few inputs are all copied to slots. Many get none, and are read from the observation."""
+    return inputs if inputs <= _MAX_INPUT_SLOTS else 0
 
 
 class Line(NamedTuple):

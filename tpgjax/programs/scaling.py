@@ -28,9 +28,10 @@ def unit_scaling(low: Array, high: Array, widest: float = _WIDEST_BOUNDS) -> Arr
 
 @jax.jit
 def measured_scaling(usual: Array, declared: tuple[Array, Array]) -> Array:
-    """Return the scaling for float32[2, inputs] of usual values. Each centre is a short decimal.
+    """Return the scaling for the inputs' usual ranges, float32[2, inputs].
 
-    An input that never changed goes by its declared bounds, or else by its own size.
+    Each centre is a short decimal. An input that never changed is scaled by its declared bounds,
+    or else by its own size.
 
     >>> usual, unbounded = jnp.array([[291.2, -3e-9], [309.1, 3.2e-9]]), jnp.full(2, jnp.inf)
     >>> measured_scaling(usual, (-unbounded, unbounded)).tolist()
@@ -54,9 +55,9 @@ def _gain(half: Array) -> Array:
 
 def _rounded(centre: Array, half: Array) -> Array:
     """Drop the digits that the measurement cannot vouch for. Most symmetric inputs get 0."""
-    place = jnp.int32(jnp.floor(jnp.log10(half / 8)))
-    power = jnp.asarray(_POWERS_OF_TEN)[abs(place)]
+    exponent = jnp.int32(jnp.floor(jnp.log10(half / 8)))
+    power = jnp.asarray(_POWERS_OF_TEN)[abs(exponent)]
     short = jnp.where(
-        place < 0, jnp.round(centre * power) / power, jnp.round(centre / power) * power
+        exponent < 0, jnp.round(centre * power) / power, jnp.round(centre / power) * power
     )
     return jnp.where(abs(centre) < half / 6, 0, short)

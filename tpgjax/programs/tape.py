@@ -2,9 +2,10 @@
 
 A tape works on *slots*, rows with one column for each episode, or *lane*. The first rows are the
 scaled inputs, the next the registers' starting values, and each of the rest is written by one node.
-Where inputs are many they get no slots, so that those which nothing reads cost nothing.
+If there are many inputs they get no slots, so that an input which no node reads costs nothing.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -41,7 +42,7 @@ class Node(NamedTuple):
     slot: Array
     a: Value
     b: Value
-    input: Value | None  # adds to b; its one term is an input, on a machine that loads none
+    input: Value | None  # adds to b; its one term is an input, if the inputs have no slots
     constant: Array
     cell: Array  # of the memory, for an instruction that reads one
     registers: tuple[Value, ...]  # empty on a machine without memory
@@ -59,37 +60,37 @@ class Entry(NamedTuple):
 class Scratch(NamedTuple):
     """What programs work on."""
 
-    slots: Array  # float32[slots, lanes]; flat for `Tape.tick`
+    slots: Array  # float32[slots, lanes]; flat for `Tape.step`
     memory: Memory | None
     inputs: Array | None = None  # float32[lanes, inputs], raw, until they are in slots
     scaling: Array | None = None  # the machine's, for `load`
 
     def load(self, inputs: Array) -> "Scratch":
         """Provide raw float32[inputs, lanes]."""
-        return self.holding(inputs).loaded(self.scaling)
+        return self.with_inputs(inputs).loaded(self.scaling)
 
-    def holding(self, inputs: Array) -> "Scratch":
+    def with_inputs(self, inputs: Array) -> "Scratch":
         """Keep raw float32[inputs, lanes] until they are `loaded`."""
         return self._replace(inputs=inputs.T)
 
     def loaded(self, scaling: Array | None) -> "Scratch":
-        """Scale the inputs into their slots. Many stay where they are, and nodes fetch them."""
+        """Scale the inputs into their slots, if they have any."""
         if self.inputs is None or not count_input_slots(self.inputs.shape[1]):
             return self
         values = self.inputs.T.astype(jnp.float32)
         if scaling is not None:
             values = scaling[:, :1] * values + scaling[:, 1:]
-        return self._replace(inputs=None).filled(values, 0)
+        return self._replace(inputs=None).set_slots(values, 0)
 
-    def filled(self, values: Array, first: int) -> "Scratch":
-        """Write rows of slots."""
+    def set_slots(self, values: Array, first: int) -> "Scratch":
+        """Write float32[rows, lanes] to the slots from `first` on."""
         values = clamp(values.astype(jnp.float32))
         if self.slots.ndim == 1:
             start = (first * values.shape[1],)
             return self._replace(slots=lax.dynamic_update_slice(self.slots, values.ravel(), start))
         return self._replace(slots=lax.dynamic_update_slice(self.slots, values, (first, 0)))
 
-    def fetch(self, value: Value) -> Array:
+    def read_input(self, value: Value) -> Array:
         """Return a value whose one term is an input."""
         assert self.inputs is not None
         (i,), lanes = value.slot, jnp.arange(len(self.inputs), dtype=jnp.uint32)
@@ -99,9 +100,9 @@ class Scratch(NamedTuple):
             raw = lax.dynamic_index_in_dim(self.inputs, i, 1, keepdims=False)
         return clamp(value.scale[0] * raw.astype(jnp.float32) + value.offset)
 
-    def seeded(self, words: Array, keep: Array | None = None) -> "Scratch":
-        """Give each lane a random word for the coins of its writes, unless it must `keep` them."""
-        return self._replace(memory=self.memory and self.memory.seeded(words, keep))
+    def seeded(self, bits: Array, keep: Array | None = None) -> "Scratch":
+        """Seed a step's writes to the memory, except in the lanes marked `keep`."""
+        return self._replace(memory=self.memory and self.memory.seeded(bits, keep))
 
     def cleared(self, lanes: Array) -> "Scratch":
         """Empty the memory of the marked lanes."""
@@ -115,9 +116,9 @@ class Scratch(NamedTuple):
 class Tape(PyTreeNode):
     """A pool of programs, lowered."""
 
-    nodes: Packed[Node]  # [room]
+    nodes: Packed[Node]  # [capacity]
     entries: Packed[Entry]  # [programs]
-    fingerprints: Array  # uint32[programs, 2]: equal for programs that were lowered alike
+    fingerprints: Array  # uint32[programs, 2]: equal for programs that lower to the same nodes
     overflow: Array  # bool[]: the nodes did not fit, and the tape must not be trusted
     machine: Machine
     slots: int = field(pytree_node=False)
@@ -135,29 +136,25 @@ class Tape(PyTreeNode):
         memory = Memory.empty(rows, self.machine.registers, lanes) if rows else None
         return Scratch(jnp.zeros((self.slots, lanes), jnp.float32), memory)
 
-    def resumed(self, scratch: Scratch, registers: Array) -> Scratch:
-        """Load float32[registers, lanes]: the starting values of registers that last."""
-        return scratch.filled(registers, self.machine.input_slots)
+    def load_registers(self, scratch: Scratch, registers: Array) -> Scratch:
+        """Give lasting registers their starting values, float32[registers, lanes]."""
+        return scratch.set_slots(registers, self.machine.input_slots)
 
     def run(self, program: ArrayLike, scratch: Scratch) -> tuple[list[Array], Scratch]:
         """Run one program on all lanes. Returns its output registers, and the scratch space."""
         entry = self.entries[program]
         if scratch.memory is None:
-
-            def compute(i: Array, slots: Array) -> Array:
-                return self._compute(i, scratch._replace(slots=slots))
-
-            scratch = scratch._replace(
-                slots=count_up(entry.start, entry.stop, compute, scratch.slots)
-            )
+            compute = functools.partial(self._compute, scratch)
+            slots = count_up(entry.start, entry.stop, compute, scratch.slots)
+            scratch = scratch._replace(slots=slots)
         else:
             scratch = self._run_with_memory(entry, scratch)
         return self.outputs(program, scratch), scratch
 
-    def tick(
+    def step(
         self, programs: Array, nodes: Array, scratch: Scratch, active: Array
     ) -> tuple[Scratch, Array]:
-        """In each active lane, run that node of its own program, if the program has so many.
+        """One interpreter step: each active lane runs its program's node of that number, if any.
 
         Returns the scratch space, and whether the program has no node left.
         """
@@ -168,7 +165,7 @@ class Tape(PyTreeNode):
         result = clamp(lax.select_n(jnp.int32(node.op), *results))
         slots = scatter_lanes(slots, node.slot, result, runs)
         if memory is not None:
-            writes = self.machine.lookup(node.op, lambda each: each.writes_memory)
+            writes = self.machine.writes_memory(node.op)
             registers = [value.read(slots) for value in node.registers]
             memory = memory.masked(runs & writes).write(self.machine.memory, registers)
         return scratch._replace(slots=slots, memory=memory), i + 1 >= entry.stop
@@ -181,21 +178,22 @@ class Tape(PyTreeNode):
         """After `run`, return the values that the registers take into the next run."""
         return [clamp(value.read(scratch.slots)) for value in self.entries[program].carried]
 
-    def _compute(self, i: Array, scratch: Scratch) -> Array:
-        """Run node `i`, and return the slots."""
+    def _compute(self, scratch: Scratch, i: Array, slots: Array) -> Array:
+        """Run node `i` on these slots, and return them."""
+        scratch = scratch._replace(slots=slots)
         # Unpacked inside the branch, each field goes straight to where it is used.
         branches = [
             lambda each=each: self._apply(each, self.nodes[i], scratch)
             for each in self.machine.instructions
         ]
         node = self.nodes[i]
-        return put(scratch.slots, node.slot, clamp(lax.switch(node.op, branches)))
+        return put(slots, node.slot, clamp(lax.switch(node.op, branches)))
 
     @staticmethod
     def _apply(instruction: Instruction, node: Node, scratch: Scratch) -> Array:
         a, b = node.a.read(scratch.slots), node.b.read(scratch.slots)
         if node.input is not None:
-            b += scratch.fetch(node.input)
+            b += scratch.read_input(node.input)
         if scratch.memory is not None and "m" in instruction.reads:
             b = clamp(scratch.memory.read(node.cell, len(a)))
         return jnp.broadcast_to(instruction(a, b, node.constant), a.shape)
@@ -204,14 +202,14 @@ class Tape(PyTreeNode):
         """Alternate a loop on the slots with one on the memory, so that each changes in place."""
 
         def is_next(i: Array, write: bool) -> Array:
-            writes = self.machine.lookup(self.nodes[i].op, lambda each: each.writes_memory)
+            writes = self.machine.writes_memory(self.nodes[i].op)
             return (i < entry.stop) & (writes == write)
 
-        def stretch(carry: tuple[Array, Array, Memory]) -> tuple[Array, Array, Memory]:
+        def compute_then_write(carry: tuple[Array, Array, Memory]) -> tuple[Array, Array, Memory]:
             i, slots, memory = carry
             i, slots = lax.while_loop(
                 lambda c: is_next(c[0], write=False),
-                lambda c: (c[0] + 1, self._compute(c[0], Scratch(c[1], memory, scratch.inputs))),
+                lambda c: (c[0] + 1, self._compute(scratch._replace(memory=memory), *c)),
                 (i, slots),
             )
 
@@ -224,5 +222,5 @@ class Tape(PyTreeNode):
             return i, slots, memory
 
         start: Any = entry.start, scratch.slots, scratch.memory
-        _, slots, memory = lax.while_loop(lambda c: c[0] < entry.stop, stretch, start)
+        _, slots, memory = lax.while_loop(lambda c: c[0] < entry.stop, compute_then_write, start)
         return scratch._replace(slots=slots, memory=memory)

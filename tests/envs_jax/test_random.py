@@ -6,7 +6,7 @@ from envs_jax.random import uniforms
 
 COUNT = 2**17
 rising, zeros = np.arange(COUNT, dtype=np.uint32), np.zeros(COUNT, np.uint32)
-WORDS = {
+KEYS = {
     "random": np.random.default_rng(0).integers(2**32, size=(2, COUNT), dtype=np.uint32),
     "seeds": (zeros, rising),
     "steps": (zeros + 12345, 2 * rising),
@@ -18,8 +18,8 @@ WORDS = {
 
 @jax.jit
 @jax.vmap
-def five(words):
-    return uniforms(jax.random.wrap_key_data(words), 5)
+def five(bits):
+    return uniforms(jax.random.wrap_key_data(bits), 5)
 
 
 def assert_even(first, second):
@@ -29,9 +29,9 @@ def assert_even(first, second):
     assert abs(chi_square - 1023) < 4.5 * np.sqrt(2 * 1023)
 
 
-@pytest.mark.parametrize("name", WORDS)
+@pytest.mark.parametrize("name", KEYS)
 def test_draws_are_uniform_and_independent_within_and_between_keys(name):
-    draws = np.float64(five(np.stack(WORDS[name], 1)))
+    draws = np.float64(five(np.stack(KEYS[name], 1)))
     assert 0 <= draws.min() < draws.max() < 1
     for i, draw in enumerate(draws):
         assert_even(draw, draws[i - 1])
