@@ -85,22 +85,11 @@ def heads() -> None:
     }
     compare(trials, {"cartpole-continuous": 1.7e6, "pendulum": 1.7e6})
 
-    def on_bids(**settings: Any) -> Trial:
-        def trial(env: envs_jax.Environment, seed: int, budget: float) -> float:
-            base = evolved("cartpole", seed, paper=True)
-            algo = tpgjax.TPGReinforce.preset("paper", env, base=base, updates=2, **settings)
-            return score(train_within(algo, seed, budget), EPISODES)
-
-        return trial
-
-    trials = {"The thesis: REINFORCE": on_bids(), "`critic`": on_bids(critic=True)}
-    compare(trials, {"cartpole": 1e7, "cartpole-continuous": 1e7})
-
 
 @functools.cache
-def evolved(name: str, seed: int, paper: bool = False) -> tpgjax.Policy:
+def evolved(name: str, seed: int) -> tpgjax.Policy:
     env = envs_jax.make(name)
-    algo = tpgjax.TPG.preset("paper", env) if paper else tpgjax.TPG(env)
+    algo = tpgjax.TPG(env)
     return train_within(algo, seed, 3e6)
 
 

@@ -88,7 +88,8 @@ def test_api_has_the_real_signatures(package):
         listed, real = dict(listed.parameters), dict(inspect.signature(thing).parameters)
         real.pop("self", None)
         if hasattr(thing, "settings") and listed.pop("settings", None):
-            real = {key: each for key, each in real.items() if key not in thing.settings()}
+            keywords = [*thing.settings(), *getattr(thing, "part_names", list)()]
+            real = {key: each for key, each in real.items() if key not in keywords}
         assert list(listed) == list(real), name
         for key, each in listed.items():
             assert each.kind == real[key].kind, (name, key)

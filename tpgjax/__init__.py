@@ -5,18 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS, best_for
-from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm, Info
 from tpgjax.algorithms.alternating import TPGAlternating
 from tpgjax.algorithms.feature_discovery import FeatureDiscovery
-from tpgjax.algorithms.memory import TPGMemory
+from tpgjax.algorithms.population import Candidates, Results, TPGState
 from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
 from tpgjax.algorithms.reinforce import TPGReinforce
+from tpgjax.algorithms.result import Result
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
-from tpgjax.algorithms.tpg import TPG, Candidates, Lineup, Results, TPGState
+from tpgjax.algorithms.tpg import TPG, TPGActionPrograms, TPGMemory
+from tpgjax.algorithms.variation import breed, remutate
 from tpgjax.backend.devices import use_all_cores, use_devices
 from tpgjax.backend.loops import use_schedule
-from tpgjax.evaluation.row_by_row import play
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.evaluator import Evaluation, Evaluator, Lineup, Moments
+from tpgjax.evaluation.in_jax import play
 from tpgjax.evaluation.scoring import evaluate
 from tpgjax.evaluation.tracing import Trace, trace
 from tpgjax.evaluation.usage import prune, wins
@@ -51,10 +54,10 @@ from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
 from tpgjax.programs.program import Line, Machine, Program
 from tpgjax.programs.tape import Tape
-from tpgjax.selection.schemes import lexicase, tournament, truncation
+from tpgjax.selection import lexicase, tournament, truncation
+from tpgjax.selection.selection import Population, Selection
 from tpgjax.training.hosts import join_hosts
 from tpgjax.training.train import train, train_many
-from tpgjax.training.trainer import Result
 
 if TYPE_CHECKING:
     from tpgjax.export.c_export import export_c
@@ -108,6 +111,8 @@ __all__ = [
     "BidGP",
     "BidLayout",
     "Candidates",
+    "Evaluation",
+    "Evaluator",
     "FeatureDiscovery",
     "FeaturePolicy",
     "FeatureSet",
@@ -125,15 +130,18 @@ __all__ = [
     "Lineup",
     "Machine",
     "Measure",
+    "Moments",
     "NetworkHead",
     "OnlineSarsa",
     "Policy",
+    "Population",
     "Program",
     "ProgramRules",
     "Result",
     "Results",
     "Sarsa",
     "SarsaRules",
+    "Selection",
     "Starts",
     "TPGActionPrograms",
     "TPGAlternating",
@@ -148,8 +156,10 @@ __all__ = [
     "act",
     "animation",
     "best_for",
+    "breed",
     "encode",
     "evaluate",
+    "evaluator_for",
     "export_c",
     "join_hosts",
     "learn",
@@ -172,6 +182,7 @@ __all__ = [
     "prune",
     "random_program",
     "remove_introns",
+    "remutate",
     "save_policy",
     "to_dot",
     "tournament",

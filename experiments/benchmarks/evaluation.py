@@ -50,7 +50,7 @@ def load(dump: dict) -> tuple:
 
 @jax.jit
 def play(algo: tpgjax.TPG, graph: tpgjax.Graph, *work: Any) -> tuple:
-    actor = algo.head.actor(algo.machine, graph, algo.env.action_space, capacity=51_200)
+    actor = algo.parts.head.actor(algo.machine, graph, algo.env.action_space, capacity=51_200)
     return tpgjax.play(algo.env, actor, *work), actor.overflow
 
 

@@ -9,13 +9,7 @@ import tpgjax
 from envs_jax import Box, Discrete, Mixed
 from tests.helpers import Guess, assert_rate, guess_policy
 from tpgjax import InputError, TPGReinforce
-from tpgjax.learning.reinforce import (
-    Critic,
-    Experience,
-    actor_critic_gradient,
-    explore,
-    policy_gradient,
-)
+from tpgjax.learning.reinforce import Reinforce, explore, policy_gradient
 
 KEY = jax.random.key(0)
 
@@ -75,8 +69,8 @@ def test_the_gradient_is_the_one_derived_by_hand(base, textbook):
 
     @jax.jit
     def run(actor):
-        starts, room = tpgjax.Starts.draw(env, KEY, lanes), Experience.room(env, actor, lanes)
-        played = explore(env, actor, base.root, starts, room)
+        buffer = Reinforce(env, actor, base.root, None, lanes, gamma).buffer()
+        played = explore(env, actor, base.root, tpgjax.Starts.draw(env, KEY, lanes), buffer)
         return played.states, policy_gradient(actor, played, gamma, textbook)["params"]
 
     (_, lengths, diary), gradient = jax.device_get(
@@ -109,31 +103,6 @@ def test_the_gradient_is_the_one_derived_by_hand(base, textbook):
     assert not np.delete(gradient["kernel"], 1, axis=0).any()
     assert_rate(switch[alive], chance[alive].mean())
     assert_rate(gear[alive] == 2, softmax[alive][:, 2].mean())
-
-
-def test_actor_critic_weighs_each_step_by_the_lambda_return(base):
-    env, lanes, gamma, decay = Diary(), 64, 0.9, 0.7
-    params = {"params": {"kernel": np.zeros((8, 5), "f"), "bias": np.zeros(5, "f")}}
-    head = tpgjax.NetworkHead(tpgjax.Linear(5), params, 0.05, tpgjax.BidLayout.of(base.graph))
-    critic = Critic(jnp.zeros((2, 8)).at[:, 1].set(jnp.array([2.0, -3])), jnp.float32(1))
-
-    @jax.jit
-    def run(actor):
-        starts, room = tpgjax.Starts.draw(env, KEY, lanes), Experience.room(env, actor, lanes)
-        played = explore(env, actor, base.root, starts, room)
-        return played.states, actor_critic_gradient(actor, critic, played, gamma, decay)
-
-    (_, lengths, diary), (of_head, of_critic) = jax.device_get(
-        run(head.actor(base.machine, base.graph, env.action_space))
-    )
-    sign, _, switch, _, reward = np.float64(diary).T
-    alive = np.arange(10)[:, None] < lengths
-    value = alive * (2 * sign - 3 * abs(sign) + 1)
-    error = alive * (reward + gamma * np.pad(value[1:], [(0, 1), (0, 0)]) - value)
-    weight = np.array([(gamma * decay) ** np.arange(10 - t) @ error[t:] for t in range(10)]) / lanes
-    actual = of_head["params"]["bias"][1], of_critic.bias, *of_critic.weights[:, 1]
-    expected = [(weight * each).sum() for each in (switch - 0.5, 1, sign, abs(sign))]
-    np.testing.assert_allclose(actual, expected, rtol=2e-3)
 
 
 def test_a_memory_head_is_trained_only_at_the_end_of_a_phase():

@@ -159,7 +159,7 @@ def test_roots_that_are_alike_play_once_and_get_their_true_scores(algo):
     state = functools.reduce(lambda state, _: step(algo, state)[0], range(5), init(algo, KEY))
     candidates = ask(algo, state)
     results, teams = play(algo, candidates), np.flatnonzero(candidates.playing)
-    actor = algo.head.actor(algo.machine, candidates.graph, algo.env.action_space)
+    actor = algo.parts.head.actor(algo.machine, candidates.graph, algo.env.action_space)
     alone = tpgjax.play(
         algo.env, actor, teams, len(teams), tpgjax.Starts.draw(algo.env, candidates.key, 3)
     )
@@ -215,7 +215,7 @@ def test_the_champion_is_the_best_finalist_and_holds_only_its_own_graph(algo):
     assert check_graph(algo, fittest) == [fittest.team_count - 1]
 
     actor, starts = (
-        algo.head.actor(algo.machine, state.graph, algo.env.action_space),
+        algo.parts.head.actor(algo.machine, state.graph, algo.env.action_space),
         tpgjax.Starts.draw(algo.env, KEY, 256),
     )
     means = tpgjax.play(algo.env, actor, state.survivors, 15, starts).returns[:15].mean(1)

@@ -7,7 +7,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tests.helpers import Guess, guess_policy, load_content, policy_content
-from tpgjax.evaluation import tracing as evaluate
+from tpgjax.evaluation import tracing
 
 KEY = jax.random.key(0)
 
@@ -160,14 +160,14 @@ def test_one_episode_takes_the_memory_of_its_real_length(tmp_path, monkeypatch):
         def step(self, key, time, action):
             return time + 1, envs_jax.Step(jnp.full(2, time + 1), time, time >= 10, False)
 
-    def blank(row, rows, blank=evaluate.zero_rows):
+    def blank(row, rows, blank=tracing.zero_rows):
         sizes.append(rows)
         assert rows < 100
         return blank(row, rows)
 
     sizes = []
-    monkeypatch.setattr(evaluate, "zero_rows", blank)
-    monkeypatch.setattr(evaluate, "_FIRST_RECORD", 8)
-    obs, rewards = evaluate.one_episode(guess_policy(tmp_path, Endless()), Endless(), KEY)
+    monkeypatch.setattr(tracing, "zero_rows", blank)
+    monkeypatch.setattr(tracing, "_FIRST_RECORD", 8)
+    obs, rewards = tracing.one_episode(guess_policy(tmp_path, Endless()), Endless(), KEY)
     assert (obs[:, 0].tolist(), rewards.tolist()) == ([*range(12)], [*range(11)])
     assert sizes == [4, 16]

@@ -16,7 +16,8 @@ import envs_jax
 import tpgjax
 from experiments.benchmarks.c_policy import CPolicy
 from tests.helpers import STORED, assert_same, load_content, policy_content
-from tpgjax.evaluation.simulator import simulator
+from tpgjax.evaluation.scoring import lineup_of
+from tpgjax.evaluation.simulator import InSimulator
 
 KEY = jax.random.key(0)
 FINISHED = []
@@ -68,7 +69,7 @@ def test_training_resuming_and_scoring(tpgjax_command):
     assert (tpgjax.evaluate(policy, policy.env.replace(pay=np.nan), KEY, 100) == -np.inf).all()
 
 
-def test_each_episode_has_its_own_memory_and_coins_whatever_the_copies(tmp_path):
+def test_each_episode_has_its_own_memory_and_random_bits_whatever_the_copies(tmp_path):
     content = json.loads((STORED / "memory-1.json").read_text())
     env = envs_jax.make("gymnasium:CartPole-v1", max_steps=60, copies=3)
     text = json.dumps(content | {"lasting_registers": True})
@@ -105,10 +106,30 @@ def test_settings_reach_the_environment_as_they_were_given():
     assert env.vector().envs[0].unwrapped.extra == {"a": [1]}
 
 
-@pytest.mark.parametrize("name", ["tpg-reinforce", "sarsa", "bid-gp"])
-def test_algorithms_that_need_jax_refuse(name):
-    with pytest.raises(tpgjax.InputError, match=f"{name} needs"):
+@pytest.mark.parametrize(
+    "name", ["tpg-reinforce", "tpg-alternating", "sarsa", "sarsa-tabular", "feature-discovery"]
+)
+def test_algorithms_that_need_jax_say_so(name):
+    with pytest.raises(tpgjax.InputError, match=f"^{name} needs an environment in JAX, unlike gym"):
         tpgjax.ALGORITHMS[name](envs_jax.make("gymnasium:Echo-v0"))
+
+
+def test_a_loop_of_ones_own_and_a_step_of_ones_own_train_as_train_does():
+    class Halved(tpgjax.TPG):
+        def step(self, state):
+            results = self.play(self.ask(state))
+            return self.tell(state, results._replace(scores=results.scores / 2))
+
+    env = envs_jax.make("gymnasium:Echo-v0", copies=16)
+    algo = Halved(env, roots=20, finalists=1, generations=2)
+    result, plain = tpgjax.train(algo), tpgjax.TPG(env, **algo.values())
+    state, infos = jax.jit(plain.init)(KEY), []
+    for _ in range(2):
+        state, info = plain.step(state)
+        infos.append(info.best / 2)
+    assert result.history.best.tolist() == infos != [0, 0]
+    assert_same(result.state.graph, state.graph)
+    assert result.compile_seconds > result.train_seconds / 10
 
 
 class Orders(gymnasium.Env):
@@ -173,10 +194,10 @@ def test_few_whole_actions_are_one_choice(low, high, tmp_path):
 
 
 def test_the_first_value_that_is_not_finite_is_kept(ordering):
-    actor, root = jax.jit(tpgjax.Policy.actor)(ordering), np.array([ordering.root])
-    with simulator(ordering.env) as opened:
-        counted, idle = (env.unwrapped for env in opened._vector.envs)
+    lineup = jax.jit(lineup_of)(ordering, KEY)
+    with InSimulator().open(ordering.env) as opened:
+        counted, idle = (env.unwrapped for env in opened.vector.envs)
         for fault in (1, 0, np.inf), (0, 2, -np.inf), (2, 3, np.inf), None:
             counted.spoilt, idle.spoilt = fault or (0, -1, 0), (0, 1, np.nan)
-            returns, _ = opened.play(actor, root, KEY, 1)
+            returns = opened.play(lineup, 1).scores
             assert (opened.fault, returns.item()) == (fault, -np.inf if fault else 9)

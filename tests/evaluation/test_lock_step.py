@@ -30,7 +30,7 @@ def test_each_lane_decides_for_its_own_root_as_the_oracle_does(evolved):
     graph, rng = jax.device_get(result.state.graph), np.random.default_rng(0)
     numbers = np.arange(len(graph.learners.action), dtype=np.int32)
     graph = graph._replace(learners=graph.learners._replace(action=numbers))
-    actor = algo.head.actor(algo.machine, graph, algo.env.action_space)
+    actor = algo.parts.head.actor(algo.machine, graph, algo.env.action_space)
     teams = np.arange(graph.team_count - 40, graph.team_count, dtype=np.int32)
     inputs = np.float32(rng.normal(size=(4, 16)) * 0.3)
 
@@ -63,7 +63,7 @@ def test_every_head_plays_as_it_does_row_by_row(name):
     with tpgjax.use_schedule("lock-step"):
         returns = tpgjax.evaluate(policy, env, KEY, 32)
     assert len(set(expected.tolist())) > 5
-    assert np.isclose(returns, expected).mean() > 0.9
+    assert returns.tolist() == pytest.approx(expected.tolist(), rel=1e-6)
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_the_formulas_compute_the_bids(cartpole, name):
     """Each formula is run as Python, on programs that stay clear of the limits of float32."""
     algo = tpgjax.TPG(cartpole, instructions=name, min_length=10, max_length=20, registers=3)
     graph = jax.device_get(jax.jit(algo.init)(jax.random.key(0)).graph)
-    blocks = tpgjax.listing(tpgjax.Policy(cartpole, algo.machine, graph, algo.head)).split(
+    blocks = tpgjax.listing(tpgjax.Policy(cartpole, algo.machine, graph, algo.parts.head)).split(
         "bid = "
     )[1:]
     teams = reversed(range(graph.team_count))

@@ -12,7 +12,7 @@ import envs_jax
 import tpgjax
 from tests.helpers import STORED
 from tpgjax.files.config import Config, read_config
-from tpgjax.files.names_1 import name_in_version_1
+from tpgjax.files.stages import name_in_version_1
 from tpgjax.training.batch import Batch
 from tpgjax.training.experiment import resumed
 
@@ -68,7 +68,7 @@ def test_its_policies_act_as_before(file):
     )
 
 
-@pytest.mark.parametrize("name", slow_but(NAMES))
+@pytest.mark.parametrize("name", slow_but(name for name in NAMES if name != "critic"))
 def test_it_goes_on_from_its_checkpoint_by_its_own_method(tpgjax_command, copy, steps, name):
     folder = copy(name)
     before = {path: path.read_text() for path in folder.glob("**/metrics.csv")}
@@ -123,3 +123,18 @@ def test_an_edited_config_is_refused(tpgjax_command, copy, old, new, message):
     config.write_text(config.read_text().replace(old, new))
     assert message in tpgjax_command("resume sbb", 2).err
     assert not Path("sbb/identity.json").exists()
+
+
+@pytest.mark.slow
+def test_a_run_with_a_critic_keeps_its_base_and_trains_its_heads_again(
+    tpgjax_command, copy, steps, caplog
+):
+    folder = copy("critic")
+    tpgjax_command("resume critic --rounds 3")
+    assert "The setting critic is gone" in caplog.text
+    assert len(steps) == 3
+    assert "critic" not in (folder / "config.toml").read_text()
+    old, new = (
+        json.loads((each / "seed-0/policy.json").read_text()) for each in (RUNS / "critic", folder)
+    )
+    assert (new["learners"], new["network"]["reads"]) == (old["learners"], "bids")

@@ -22,7 +22,7 @@ def test_evolved_graphs_decide_as_the_oracle_does(evolved):
     # Each learner gets its own action, so that any wrong turn shows.
     numbers = np.arange(len(graph.learners.action), dtype=np.int32)
     graph = graph._replace(learners=graph.learners._replace(action=numbers))
-    actor = algo.head.actor(algo.machine, graph, algo.env.action_space)
+    actor = algo.parts.head.actor(algo.machine, graph, algo.env.action_space)
     inputs = np.float32(rng.normal(size=(4, 32)) * 0.3)
     same, deep = [], []
     for team in range(graph.team_count - 40, graph.team_count):

@@ -163,7 +163,9 @@ def test_the_memory_head_gives_each_output_its_own_columns(tmp_path):
     graph = tpgjax.Graph(
         learners, tpgjax.Team(*map(np.int32, ([[0]], [1], [1]))), np.int32(1), np.int32(1)
     )
-    tpgjax.save_policy(tpgjax.Policy(Wide(), algo.machine, graph, algo.head), tmp_path / "p.json")
+    tpgjax.save_policy(
+        tpgjax.Policy(Wide(), algo.machine, graph, algo.parts.head), tmp_path / "p.json"
+    )
     agent = tpgjax.load_policy(tmp_path / "p.json", Wide()).agent(seed=1)
 
     # Columns 0 and 5 make the dial, and 50 is clipped to 20.

@@ -3,12 +3,13 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 import pytest
 from jax.extend.core import jaxprs_in_params
 
 import tpgjax
 from tests.helpers import Guess, guess_policy
-from tpgjax.learning.reinforce import Critic, Experience, actor_critic_gradient, explore
+from tpgjax.learning.reinforce import Progress, Reinforce
 
 KEY = jax.random.key(0)
 
@@ -37,16 +38,16 @@ def precisions(jaxpr):
 
 
 @pytest.mark.parametrize("module", [tpgjax.Linear(1), Own()], ids=["linear", "own"])
-def test_heads_critics_and_their_gradients_ask_for_float32(tmp_path, module):
+def test_heads_and_their_gradients_ask_for_float32(tmp_path, module):
     env, base = Guess(), guess_policy(tmp_path, Guess())
     layout = tpgjax.BidLayout.of(base.graph)
 
     def learn(params):
         head = tpgjax.NetworkHead(module, params, 0.1, layout)
         actor = head.actor(base.machine, base.graph, env.action_space)
-        starts, room = tpgjax.Starts.draw(env, KEY, 4), Experience.room(env, actor, 4)
-        played = explore(env, actor, base.root, starts, room)
-        return actor_critic_gradient(actor, Critic.blank(layout.features), played, 0.9, 0.9)
+        reinforce = Reinforce(env, actor, base.root, optax.sgd(0.1), batch=4, gamma=0.9)
+        start = Progress(params, reinforce.optimizer.init(params))
+        return reinforce.train(KEY, 1, reinforce.buffer(), start)
 
     params = jax.eval_shape(module.init, KEY, jnp.zeros(layout.features))
     assert set(precisions(jax.make_jaxpr(learn)(params).jaxpr)) == {

@@ -1,15 +1,13 @@
 """The algorithms, each wiring the pure parts into `init`, `step` and `champion`."""
 
 from envs_jax import Discrete, Environment
-from tpgjax.algorithms.action_programs import TPGActionPrograms
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.algorithms.alternating import TPGAlternating
 from tpgjax.algorithms.feature_discovery import FeatureDiscovery
-from tpgjax.algorithms.memory import TPGMemory
 from tpgjax.algorithms.precursors import SBB, BidGP, LinearGP
 from tpgjax.algorithms.reinforce import TPGReinforce
 from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
-from tpgjax.algorithms.tpg import TPG
+from tpgjax.algorithms.tpg import TPG, TPGActionPrograms, TPGMemory
 
 _ALL: list[type[Algorithm]] = [
     TPG,
@@ -28,7 +26,12 @@ ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
 
 
 def best_for(env: Environment) -> type[Algorithm]:
-    """Return the algorithm to use when none is named."""
+    """Return the algorithm to use when none is named.
+
+    >>> import envs_jax
+    >>> best_for(envs_jax.make("pendulum")).name
+    'tpg-action-programs'
+    """
     if not isinstance(env.action_space, Discrete):
         return TPGActionPrograms
     return FeatureDiscovery if env.components.points else TPG

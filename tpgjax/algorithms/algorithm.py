@@ -1,22 +1,28 @@
-"""What every algorithm offers."""
+"""What every algorithm offers, and all that the trainer knows of one."""
 
 import abc
+import contextlib
 import copy
+import dataclasses
 import math
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import Classification, Discrete, Environment, InputError, setting
+from envs_jax import Environment, InputError, setting
 from envs_jax.settings import Configurable, check_number, look_up
+from tpgjax.algorithms.defaults import defaults
 from tpgjax.evaluation.ranges import Ranges, input_ranges, is_traced
 from tpgjax.graphs.graph import Graph
 from tpgjax.policies.policy import AnyPolicy
 
+StateT = TypeVar("StateT")
+InfoT = TypeVar("InfoT")
+PolicyT = TypeVar("PolicyT", bound=AnyPolicy)
+
 MAX_SCORES = 10**8
-_FEW_INPUTS = 32
 RANGES = dict.fromkeys(["measured", "declared"])
 
 
@@ -31,7 +37,7 @@ class Info(NamedTuple):
     env_steps: Array  # simulated for live episodes; a float32, since an int32 could overflow
 
     @staticmethod
-    def of(fitness: Array, counts: Array, graph: Graph, env_steps: ArrayLike) -> "Info":
+    def of(fitness: Array, counts: Array | None, graph: Graph, env_steps: ArrayLike) -> "Info":
         sizes = graph.team_count, graph.learner_count
         return Info(*spread_of(fitness, counts), *sizes, jnp.float32(env_steps))
 
@@ -43,33 +49,47 @@ def spread_of(fitness: Array, counts: Array | None = None) -> tuple[Array, Array
     return ranked[last], (ranked[last // 2] + ranked[(last + 1) // 2]) / 2, ranked[0]
 
 
-def kinds_of(env: Environment) -> list[str]:
-    """Return the kinds of task that an environment belongs to. A later kind's defaults win."""
-    if isinstance(env, Classification):
-        return ["classification"]
-    is_kind = {
-        "real actions": not isinstance(env.action_space, Discrete),
-        "many inputs": len(env.input_names) > _FEW_INPUTS,
-        "moving points": bool(env.components.points),
-        "gymnasium": env.on_host,
-    }
-    return [kind for kind, holds in is_kind.items() if holds]
+def part(*, static: bool = True) -> Any:
+    """Declare a part that a user may give in place of the algorithm's own."""
+    return dataclasses.field(default=None, kw_only=True, metadata={"part": True, "static": static})
 
 
-class Algorithm(Configurable, abc.ABC):
+class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
     """An algorithm with its environment and settings. It is a pytree, and its methods are pure.
 
     A state has an `overflow` flag. Once that is set, `step` changes nothing until `grow` is called.
     """
 
     name: ClassVar[str]
-    presets: ClassVar[dict[str, dict[str, Any]]]
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
     continuous_presets: ClassVar[dict[str, dict[str, Any]]] = {}  # changes for real-valued actions
     task_defaults: ClassVar[dict[str, dict[str, Any]]] = {}  # by the names that `kinds_of` gives
+    explores: ClassVar[bool] = False  # Its scores include random actions.
 
     env: Environment
     generations: int = setting(40, "Generations that `train` runs.", 1, 10**7)
     ranges: str = setting("measured", "Where the inputs' ranges come from.", choices=RANGES)
+
+    @abc.abstractmethod
+    def init(self, key: Array) -> StateT:
+        """Return the state before the first generation."""
+
+    @abc.abstractmethod
+    def step(self, state: StateT) -> tuple[StateT, InfoT]:
+        """Run one generation. Returns the next state, and a named tuple of diagnostics.
+
+        Those include `best`, `median`, `worst` and `env_steps`.
+        """
+
+    def grow(self, state: StateT) -> StateT:
+        """Return the state with pools, if it has any, twice as large, and `overflow` cleared."""
+        return state
+
+    @abc.abstractmethod
+    def champion(self, state: StateT) -> PolicyT:
+        """Return the best policy of a state."""
+
+    # Settings
 
     def __new__(cls, *args: Any, **given: Any) -> Self:
         self = super().__new__(cls, *args, **given)
@@ -79,21 +99,56 @@ class Algorithm(Configurable, abc.ABC):
     def __post_init__(self) -> None:
         if not isinstance(self.env, Environment):
             raise InputError(f"env must be envs_jax.make(name) or YourEnv(), not {self.env!r:.100}")
-        unset = self.settings().keys() - self.given
-        defaults = self._defaults()
-        vars(self).update({name: defaults[name] for name in defaults.keys() & unset})
         super().__post_init__()
         look_up("ranges", self.ranges, RANGES)
+        resolved = defaults(self, self.preset_name)
+        vars(self).update({name: resolved[name] for name in resolved.keys() - self.given})
+
+    @classmethod
+    def preset(cls, name: str, env: Environment, /, **settings: Any) -> Self:
+        """Return the algorithm with a named group of settings, and then these."""
+        look_up("preset", name, cls.presets)
+        return cls._make(name, {"env": env, **settings})
+
+    def replace(self, **changes: Any) -> Self:
+        """Return what the same call would have made with these changes, defaults included."""
+        unset = self.settings().keys() - self.given
+        arguments = {f.name for f in dataclasses.fields(self) if f.init} - unset
+        return self._make(self.preset_name, {k: getattr(self, k) for k in arguments} | changes)
+
+    @classmethod
+    def _make(cls, preset: str | None, arguments: dict[str, Any]) -> Self:
+        algo: Any = cls.__new__(cls, **arguments)
+        vars(algo)["_preset"] = preset
+        algo.__init__(**arguments)
+        return algo
 
     @property
     def given(self) -> frozenset[str]:
-        """The names of the settings that were chosen, and not left to their defaults."""
+        """The settings that were chosen. JAX's transformations forget which, so then it is all."""
         return vars(self).get("_given", frozenset(self.settings()))
 
-    def replace(self, **changes: Any) -> Self:
-        changed = super().replace(**changes)
-        vars(changed)["_given"] = self.given.union(changes)
-        return changed
+    @property
+    def preset_name(self) -> str | None:
+        return vars(self).get("_preset")
+
+    @classmethod
+    def part_names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if "part" in field.metadata]
+
+    def least_defaults(self) -> dict[str, int]:
+        """Return lower bounds for the defaults of sizes that must suit the task."""
+        return {}
+
+    def _check_size(self, *names: str, most: int) -> None:
+        """Settings that are each in range can together ask for terabytes."""
+        check_number(" × ".join(names), math.prod(getattr(self, n) for n in names), int, 1, most)
+
+    def _check_in_jax(self, what: str = "") -> None:
+        if (env := self.env).on_host:
+            raise InputError(f"{what or self.name} needs an environment in JAX, unlike {env.name}")
+
+    # The ranges of the inputs
 
     @property
     def measures_inputs(self) -> bool:
@@ -118,51 +173,34 @@ class Algorithm(Configurable, abc.ABC):
         vars(changed).update(fields)
         return changed
 
-    def _check_size(self, *names: str, most: int) -> None:
-        """Settings that are each in range can together ask for terabytes."""
-        check_number(" × ".join(names), math.prod(getattr(self, n) for n in names), int, 1, most)
-
-    def _defaults(self) -> dict[str, Any]:
-        """Return the defaults that depend on the task."""
-        each = [self.task_defaults.get(kind, {}) for kind in kinds_of(self.env)]
-        return {name: value for defaults in each for name, value in defaults.items()}
-
-    @classmethod
-    def preset(cls, name: str, env: Environment, /, **settings: Any) -> Self:
-        """Return the algorithm with a named group of settings, and then these."""
-        preset = look_up("preset", name, cls.presets)
-        if isinstance(env, Environment) and not isinstance(env.action_space, Discrete):
-            preset = preset | cls.continuous_presets.get(name, {})
-        declared = cls.settings()
-        by_task = {name for defaults in cls.task_defaults.values() for name in defaults}
-        plain = {name: each.default for name, each in declared.items() if name in by_task}
-        published = {name: value for name, value in preset.items() if name in declared}
-        return cls(env, **plain | published | settings)
+    # What `train` asks
 
     @property
     def steps(self) -> int:
         """How many times `train` calls `step`."""
         return self.generations
 
+    @property
+    def on_host(self) -> bool:
+        """Whether it plays outside JAX, so that `step` and `final_policy` cannot be jitted."""
+        return False
+
+    def open(self) -> contextlib.AbstractContextManager[Any]:
+        """Return a context that holds what a run needs, such as a simulator."""
+        return contextlib.nullcontext()
+
+    def readable(self, info: InfoT) -> InfoT:
+        """On the host, turn each of a generation's diagnostics into a number or text."""
+        return info
+
+    def final_policy(self, state: StateT) -> PolicyT:
+        """Return the policy that a run ends with."""
+        return self.champion(state)
+
     def earlier_stage(self) -> "Algorithm | None":
-        """Return an algorithm whose champion this one still needs as its `base`, if any."""
+        """Return an algorithm that must be trained first, if any. `after` gets its champion."""
         return None
 
-    @abc.abstractmethod
-    def init(self, key: Array) -> Any:
-        """Return the state before the first generation."""
-
-    @abc.abstractmethod
-    def step(self, state: Any) -> tuple[Any, Any]:
-        """Run one generation. Returns the next state, and a named tuple of diagnostics.
-
-        Those include `best`, `median`, `worst` and `env_steps`.
-        """
-
-    def grow(self, state: Any) -> Any:
-        """Return the state with twice the room, if it has pools, and its `overflow` cleared."""
-        return state
-
-    @abc.abstractmethod
-    def champion(self, state: Any) -> AnyPolicy:
-        """Return the best policy of a state."""
+    def after(self, policy: Any) -> "Algorithm":
+        """Return the algorithm that goes on from the champion of the `earlier_stage`."""
+        return self.replace(base=policy)

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from envs_jax import Components, InputError, setting
-from tpgjax.algorithms.sarsa import SarsaAlgorithm
+from tpgjax.algorithms.algorithm import InfoT, StateT
+from tpgjax.algorithms.sarsa import SarsaSettings
 from tpgjax.features import evolution
 from tpgjax.features.featurizers import FeaturizerWeights, read_featurizers
 from tpgjax.features.measures import SCALAR, Measure
 from tpgjax.features.programs import with_programs
 from tpgjax.features.vocabulary import Vocabulary
-from tpgjax.selection.schemes import SELECTIONS, Selection
+from tpgjax.selection import SELECTIONS
+from tpgjax.selection.selection import Ranking, Selection
 
 
-class Discovery(SarsaAlgorithm):
+class DiscoverySettings(SarsaSettings[StateT, InfoT]):
     """An algorithm that evolves the features of Sarsa agents."""
 
     task_defaults: ClassVar = {
@@ -31,12 +33,14 @@ class Discovery(SarsaAlgorithm):
         }
     }
 
-    agents: int = SarsaAlgorithm.with_default("agents", 100)
+    agents: int = SarsaSettings.with_default("agents", 100)
     featurizers: str | Mapping[Any, float] = setting(
         "paper", "Or `crossing`, or such as `Dist: 2, Retile: 1`."
     )
     survival: float = setting(0.15, "Share of the agents that survive and breed.", 0, 1)
-    selection: str | Selection = setting("truncation", "How agents are ranked.", choices=SELECTIONS)
+    selection: str | Ranking | Selection = setting(
+        "truncation", "How agents are ranked.", choices=SELECTIONS
+    )
     sharpness: float = setting(2.0, "The best survivor breeds e^τ times as often as the worst.", 0)
     cost_discount: float = setting(1.0, "η: below 1, costly feature sets rank lower.", 1e-3, 1)
     new_weights: str | evolution.NewWeights = setting(
@@ -69,7 +73,7 @@ class Discovery(SarsaAlgorithm):
         return tuple(f"program{i}" for i in range(self.programs))
 
     @property
-    def odds(self) -> FeaturizerWeights:
+    def featurizer_weights(self) -> FeaturizerWeights:
         return read_featurizers(
             self.featurizers, with_programs(self.env.components, self.program_names)
         )
@@ -79,6 +83,8 @@ class Discovery(SarsaAlgorithm):
         return self._vocabulary(self.components)
 
     def _vocabulary(self, components: Components) -> Vocabulary:
-        measures = dict.fromkeys(each for each, _ in self.odds if isinstance(each, Measure))
+        measures = dict.fromkeys(
+            each for each, _ in self.featurizer_weights if isinstance(each, Measure)
+        )
         names = *self.env.input_names, *self.program_names
         return Vocabulary(with_programs(components, self.program_names), names, tuple(measures))

@@ -1,148 +1,271 @@
-"""The settings of evolution, which every kind of TPG shares."""
+"""The evolution of a graph of teams: one generation, written once for every recipe."""
 
-from typing import ClassVar, Self
+import abc
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
+import chex
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
-from envs_jax import InputError, setting
-from envs_jax.settings import check_number, derived, resolve
-from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm
-from tpgjax.evaluation.ranges import Ranges
-from tpgjax.graphs.graph import MAX_TEAM_SIZE
-from tpgjax.programs.instructions import CONSTANTS, INSTRUCTION_SETS, Instruction
-from tpgjax.programs.memory import MEMORIES
-from tpgjax.programs.program import MAX_PROGRAM_LENGTH, MAX_REGISTERS, Machine
-from tpgjax.programs.scaling import measured_scaling, unit_scaling
-from tpgjax.selection.schemes import SELECTIONS, Selection
+from envs_jax import InputError
+from tpgjax.algorithms.algorithm import Info, part
+from tpgjax.algorithms.graph_settings import GraphSettings
+from tpgjax.algorithms.population import Candidates, Results, TPGState
+from tpgjax.algorithms.variation import Operator, breed, remutate
+from tpgjax.backend.devices import replicate
+from tpgjax.backend.fingerprints import distinct
+from tpgjax.backend.tables import compact, gather, length, positions, renumber, resize, tree_where
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.evaluator import Evaluator, Lineup
+from tpgjax.graphs.breeding import Breeder
+from tpgjax.graphs.graph import ATOMIC, Graph
+from tpgjax.heads.actor import GraphActor
+from tpgjax.heads.head import Head
+from tpgjax.learning.returns import finite_or_lowest
+from tpgjax.policies.policy import Policy
+from tpgjax.selection.selection import Population, Selection, as_selection, first_state
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Evolution(Algorithm):
-    """An algorithm that evolves a graph of teams."""
+class Parts(NamedTuple):
+    """What an algorithm is built from."""
 
-    presets: ClassVar = {
-        "paper": {
-            "generations": 20,
-            "episodes": 25,
-            "registers": 8,
-            "min_length": 8,
-            "max_length": 128,
-            "change_action": 0.6,
-            "finalists": 1,
-            "constants": False,
-            "scale_inputs": False,
-            "ranges": "declared",
-        }
-    }
-    task_defaults: ClassVar = {
-        "many inputs": {
-            "generations": 400,
-            "episodes": 6,
-            "constants": False,
-            "max_team_size": 16,
-            "mutate_learner": 0.6,
-            "change_action": 0.3,
-        },
-        "classification": {
-            "generations": 300,
-            "episodes": 512,
-            "validation_episodes": 4096,
-            "remutations": 4,
-            "max_team_size": 24,
-            "mutate_learner": 0.1,
-            "change_action": 0.3,
-            "atomic_action": 0.8,
-        },
-        "gymnasium": {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32},
-    }
+    head: Head
+    variation: tuple[Operator, ...]
+    selection: Selection
+    evaluator: Evaluator
 
-    scaling: Array | None = derived()
 
-    generations: int = Algorithm.with_default("generations", 120)
-    roots: int = setting(200, "Root teams in each generation.", 2, 10**6, static=True)
-    episodes: int = setting(32, "Episodes that a root plays for a score.", 1, 10**5, static=True)
-    skip: int = setting(2, "Generations for which a survivor keeps its score.", 0, 10**7)
-    averaging: bool = setting(False, "A survivor's score is its mean over all that it has played.")
-    survival: float = setting(0.3, "Share of the roots that survive and breed.", 0, 1)
-    selection: str | Selection = setting("truncation", "How roots are ranked.", choices=SELECTIONS)
-    finalists: int = setting(
-        20, "Top roots that play off for champion; 1 takes the fittest.", 1, 10**4, static=True
-    )
-    validation_episodes: int = setting(
-        256, "Fresh episodes of the play-off.", 1, 10**5, static=True
-    )
+def _compiled_on_host(method: Method) -> Method:
+    """A generation that plays on the host cannot be jitted whole, so its pure phases are."""
+    jitted = jax.jit(method)
 
-    instructions: str | tuple[Instruction, ...] = setting(
-        "stable", "The instruction set.", choices=INSTRUCTION_SETS
-    )
-    constants: bool = setting(True, "Add two instructions with evolved constants.")
-    scale_inputs: bool = setting(True, "Programs see each input centred and scaled.")
-    registers: int = setting(4, "Registers of a program.", 1, MAX_REGISTERS, static=True)
-    min_length: int = setting(2, "Fewest lines in a program.", 1, MAX_PROGRAM_LENGTH, static=True)
-    max_length: int = setting(32, "Most lines in a program.", 1, MAX_PROGRAM_LENGTH, static=True)
-    lasting_registers: bool = setting(False, "Registers keep their values for an episode.")
-    memory: str | tuple[float, ...] = setting(
-        "none", "Indexed memory, of 5 or 100 rows.", choices=MEMORIES
-    )
-    insert_line: float = setting(0.6, "Chance that a mutated program gains a line.", 0, 1)
-    delete_line: float = setting(0.6, "Chance that it loses a line.", 0, 1)
-    modify_line: float = setting(0.6, "Chance that one field of a line changes.", 0, 1)
-    remutations: int = setting(
-        0, "Most further mutations of a program that bids like another.", 0, 100, static=True
-    )
-    nudge_constant: float = setting(0.2, "Chance that each of its constants moves.", 0, 1)
+    @functools.wraps(method)
+    def call(algo: "Evolution", *arguments: Any, **named: Any) -> Any:
+        if algo.on_host:
+            return jitted(algo._with(scaling=algo.machine.scaling), *arguments, **named)
+        return method(algo, *arguments, **named)
 
-    max_team_size: int = setting(8, "Most learners in a team.", 2, MAX_TEAM_SIZE, static=True)
-    add_learner: float = setting(0.7, "A child gains learners with chances p, p², p³...", 0, 1)
-    remove_learner: float = setting(0.7, "A child loses learners with chances p, p², p³...", 0, 1)
-    mutate_learner: float = setting(0.3, "Chance that each learner of a child mutates.", 0, 1)
-    change_action: float = setting(0.1, "Chance that a mutated learner draws a new action.", 0, 1)
-    atomic_action: float = setting(0.5, "Chance that a new action is atomic, not a team.", 0, 1)
+    return cast(Method, call)
+
+
+class Evolution(GraphSettings[TPGState]):
+    """Ask for children, have them play, and tell their scores. A recipe names the head."""
+
+    head: Head | None = part(static=False)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.head, Head | None):
+            raise InputError(f"head must be an instance of tpgjax.Head, not {self.head!r:.100}")
         super().__post_init__()
-        check_number(
-            "min_length, which cannot exceed max_length,", self.min_length, int, 1, self.max_length
+        self.parts.head.check(self._unscaled_machine, self.env.action_space)
+
+    @abc.abstractmethod
+    def default_head(self) -> Head: ...
+
+    @property
+    def parts(self) -> Parts:
+        """Those that were given, or else the recipe's own."""
+        return Parts(
+            self.head or self.default_head(),
+            self.variation or (breed, remutate),
+            as_selection(self.selection),
+            self.evaluator or evaluator_for(self.env, usual=self.roots // 2),
         )
-        self._check_size("roots", "episodes", most=MAX_SCORES)
-        self._check_size("finalists", "validation_episodes", most=MAX_SCORES)
-        self._check_size("roots", "max_team_size", "max_length", most=2**26)
-        if self.lasting_registers:
-            self._check_size("roots", "max_team_size", "registers", most=2**22)
-        if self.remutations and self.env.on_host:
-            raise InputError(f"remutations needs an environment in JAX, unlike {self.env.name}")
-        if len(set(self.env.input_names)) < self._unscaled.inputs:
-            raise InputError(f"{self.env.name} has two inputs of the same name")
+
+    def least_defaults(self) -> dict[str, int]:
+        head = self.parts.head
+        # An action program also needs registers to work in.
+        return {"registers": head.min_registers(self.env.action_space) + 2 * head.runs_programs}
 
     @property
-    def measures_inputs(self) -> bool:
-        return self.scale_inputs and super().measures_inputs
-
-    def fitted_to(self, ranges: Ranges) -> Self:
-        return self._with(scaling=jax.device_get(self._measured_scaling(ranges)))
-
-    def _measured_scaling(self, ranges: Ranges) -> Array:
-        return measured_scaling(ranges.usual, self.env.ranges())
+    def breeder(self) -> Breeder:
+        rules, sizes = (self.program_rules, self.team_rules), (self.max_length, self.max_team_size)
+        return Breeder(self.machine, self.parts.head, self.env.action_space, *rules, *sizes)
 
     @property
-    def machine(self) -> Machine:
-        scaling = self.scaling
-        if scaling is None and self.measures_inputs:
-            scaling = self._measured_scaling(self.input_ranges())
-        elif scaling is None and self.scale_inputs:
-            scaling = unit_scaling(*self.env.ranges())
-        return self._unscaled.replace(scaling=scaling)
+    def survivor_count(self) -> Array:
+        return jnp.maximum(1, jnp.round(jnp.float32(self.survival) * self.roots)).astype(jnp.int32)
 
-    @property
-    def _unscaled(self) -> Machine:
-        instructions = resolve(self.instructions, INSTRUCTION_SETS)
-        if not isinstance(instructions, tuple):
-            raise InputError("instructions is a whole set, as in (*tpgjax.STABLE, my_instruction)")
-        extra = [each for each in CONSTANTS if self.constants and each not in instructions]
-        return Machine(
-            (*instructions, *extra),
-            self.registers,
-            len(self.env.input_names),
-            resolve(self.memory, MEMORIES),
-            self.lasting_registers,
+    def init(self, key: Array) -> TPGState:
+        teams = 2 * self.roots + 200
+        learners = max(self.max_team_size * (self.roots // 2 + 100), 2 * self.roots)
+        founding_key, key = jax.random.split(key)
+        state = TPGState(
+            key=key,
+            generation=jnp.int32(0),
+            graph=self.breeder.found(founding_key, self.survivor_count, learners, teams),
+            scores=jnp.zeros((teams, self.episodes), jnp.float32),
+            due=jnp.zeros(teams, jnp.int32),
+            plays=jnp.zeros(teams, jnp.int32) if self.averaging else None,
+            survivors=jnp.arange(self.roots, dtype=jnp.int32),
+            overflow=jnp.bool_(False),
+            selection=first_state(self.parts.selection),
         )
+        return replicate(state)
+
+    def step(self, state: TPGState) -> tuple[TPGState, Info]:
+        return self.tell(state, self.play(self.ask(state)))
+
+    @_compiled_on_host
+    def ask(self, state: TPGState) -> Candidates:
+        """Make the children, and mark the roots that have no score or a stale one."""
+        graph, steps = state.graph, jnp.float32(0)
+        for operator in self.parts.variation:
+            graph, more = operator(self, state, graph)
+            steps += jnp.float32(more)
+        is_due = graph.roots() & (state.due <= state.generation)
+        playing = is_due & ~graph.overflow & ~state.overflow
+        return Candidates(graph, playing, state.random_keys.episodes, steps)
+
+    def play(self, candidates: Candidates) -> Results:
+        """Have the evaluator score the playing roots on the same episodes."""
+        lineup, rows = self.line_up(candidates)
+        scores, mask, steps, moments = self.parts.evaluator(self.env, lineup, self.episodes)
+        chex.assert_shape([scores, mask], (len(lineup.teams), self.episodes))
+        scores, mask = gather((scores, mask), rows)
+        overflow = cast(GraphActor, lineup.actor).overflow
+        return Results(candidates, scores, steps, overflow, mask, moments)
+
+    @_compiled_on_host
+    def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
+        """Keep the best roots, and delete the others with the learners that only they used."""
+        graph, playing, _, steps = results.candidates
+        chex.assert_shape(results.scores, state.scores.shape)
+        overflow = state.overflow | graph.overflow | results.overflow
+        scored = self._scored(state, _filled(results.scores, results.mask), playing & ~overflow)
+
+        is_root = graph.roots()
+        population = Population(scored.scores, is_root, _sizes(graph), graph)
+        key = state.random_keys.selection
+        order, selection = self.parts.selection(key, state.selection, population)
+        ranking, survives = order[: self.roots], jnp.arange(self.roots) < self.survivor_count
+        kept = (graph.live_teams & ~is_root).at[ranking].max(survives)
+        survivors = jnp.where(survives, renumber(ranking, kept), 0)
+
+        # Children were only appended, so to drop them all is to keep the old population.
+        kept = jnp.where(overflow, state.graph.live_teams, kept)
+        following = TPGState(
+            key=state.key,
+            generation=jnp.where(overflow, state.generation, state.generation + 1),
+            graph=graph.keep(kept),
+            scores=compact(scored.scores, kept),
+            due=compact(scored.due, kept),
+            plays=compact(scored.plays, kept),
+            survivors=jnp.where(overflow, state.survivors, survivors),
+            overflow=overflow,
+            selection=tree_where(overflow, state.selection, selection),
+        )
+        return following, Info.of(scored.scores.mean(1), is_root, graph, steps + results.env_steps)
+
+    def _scored(self, state: TPGState, fresh: Array, played: Array) -> TPGState:
+        """Give the teams that played their new scores, or the running means if plays count."""
+        plays = None if state.plays is None else state.plays + jnp.int32(played)
+        if plays is not None:
+            weight = 1 / jnp.float32(plays[:, None])
+            fresh = tree_where(plays > 1, (1 - weight) * state.scores + weight * fresh, fresh)
+        due = jnp.where(played, state.generation + self.skip + 1, state.due)
+        return state._replace(scores=tree_where(played, fresh, state.scores), due=due, plays=plays)
+
+    def grow(self, state: TPGState) -> TPGState:
+        learners, teams = 2 * length(state.graph.learners), 2 * length(state.graph.teams)
+        return state._replace(
+            graph=state.graph.resized(learners, teams),
+            scores=resize(state.scores, teams),
+            due=resize(state.due, teams),
+            plays=resize(state.plays, teams),
+            overflow=jnp.zeros_like(state.overflow),
+        )
+
+    def champion(self, state: TPGState, returns: Array | None = None) -> Policy:
+        """Return the finalist with the best mean on fresh episodes, padded to the pools' size.
+
+        Args:
+            returns: float32[finalists, episodes], if the caller has held the `play_off`. Without
+                them, the champion of an algorithm that plays on the host is the fittest root.
+        """
+        if returns is None and not self.on_host:
+            returns = self._validate(state)
+        return self._best_finalist(state, returns)
+
+    def final_policy(self, state: TPGState) -> Policy:
+        return self.champion(state, self._validate(state) if self.on_host else None)
+
+    def _validate(self, state: TPGState) -> Array | None:
+        if self.finalists == 1:
+            return None
+        played = self.parts.evaluator(self.env, self.play_off(state), self.validation_episodes)
+        return _filled(played.scores, played.mask)
+
+    @_compiled_on_host
+    def _best_finalist(self, state: TPGState, returns: Array | None) -> Policy:
+        root = state.survivors[0]
+        if returns is not None:
+            counts = jnp.arange(len(returns), dtype=jnp.int32) < self.survivor_count
+            root = state.survivors[jnp.where(counts, returns.mean(1), -jnp.inf).argmax()]
+        graph = state.graph.keep(state.graph.reachable(root))
+        return Policy(self.env, self.machine, graph, self.parts.head)
+
+    def actor(self, graph: Graph) -> GraphActor:
+        """Lower a population, for `act` or `play`."""
+        return self.parts.head.actor(self.machine, graph, self.env.action_space)
+
+    @_compiled_on_host
+    def line_up(self, candidates: Candidates) -> tuple[Lineup, Array]:
+        """Return the playing roots, of which those that compile to the same code count once.
+
+        Also returns each team's row in that lineup.
+        """
+        actor = self._compact_actor(candidates.graph)
+        plays, rows = distinct(actor.graph.fingerprints(), candidates.playing & ~actor.overflow)
+        return Lineup(actor, positions(plays), plays.sum(dtype=jnp.int32), candidates.key), rows
+
+    @_compiled_on_host
+    def play_off(self, state: TPGState) -> Lineup:
+        """Return the finalists, and the key of their validation episodes."""
+        finalists, key = state.survivors[: self.finalists], state.random_keys.validation
+        size = jnp.minimum(len(finalists), self.survivor_count)
+        return Lineup(self._compact_actor(state.graph), finalists, size, key)
+
+    def _compact_actor(self, graph: Graph) -> GraphActor:
+        """`actor`, with capacity for typical programs only, so that its `overflow` may be set."""
+        # Few lines of a program become nodes, unless they feed a write or the next step.
+        machine = self.machine
+        share = 4 if machine.memory or machine.lasting_registers else 16
+        capacity = length(graph.learners) * max(8, self.max_length // share)
+        actor = self.parts.head.actor(machine, graph, self.env.action_space, capacity)
+        return actor.replace(graph=actor.graph.simplified())
+
+    @property
+    def on_host(self) -> bool:
+        return self.parts.evaluator.on_host
+
+    def open(self) -> contextlib.AbstractContextManager[Any]:
+        return self.parts.evaluator.open(self.env)
+
+
+def _sizes(graph: Graph) -> Array:
+    """Count the learners of each team and of the teams below it, once for each path to them."""
+    pointers = gather(graph.learners.pointer, graph.teams.members)
+
+    def add_level(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        below = jnp.where(pointers == ATOMIC, 0, gather(carry[1], pointers))
+        return carry[1], (1 + below).sum(
+            1, where=graph.teams.member_mask & graph.live_teams[:, None]
+        )
+
+    zeros = jnp.zeros(length(graph.teams), jnp.float32)
+    return lax.while_loop(lambda c: (c[0] != c[1]).any(), add_level, (zeros - 1, zeros))[1]
+
+
+def _filled(scores: Array, mask: Array | None) -> Array:
+    """Give each episode that a team did not play the mean of those that it did."""
+    scores = finite_or_lowest(scores)
+    if mask is None:
+        return scores
+    return jnp.where(mask, scores, finite_or_lowest(scores.mean(1, keepdims=True, where=mask)))

@@ -1,35 +1,37 @@
 """Evolutionary feature discovery for Sarsa(λ) (Mahjourian and Stone, sections 5 and 6)."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from envs_jax.random import uniforms
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import spread_of
-from tpgjax.algorithms.discovery import Discovery
+from tpgjax.algorithms.discovery import DiscoverySettings
 from tpgjax.backend.devices import replicate
 from tpgjax.backend.loops import map_rows
 from tpgjax.backend.tables import index_mask, repeat_rows, resize, take, tree_where
-from tpgjax.evaluation.tracing import returns_of
+from tpgjax.evaluation.scoring import returns_of
 from tpgjax.features import evolution
 from tpgjax.features.agents import Agents
 from tpgjax.features.evolution import Credit, components_in
 from tpgjax.features.featurizers import SamplingWeights, mutate_features
 from tpgjax.features.groups import MAX_GROUPS, FeatureSet
 from tpgjax.features.measures import MAX_WEIGHTS
+from tpgjax.features.notation import notation
 from tpgjax.features.programs import Programs
-from tpgjax.learning.returns import floored, merit
+from tpgjax.learning.returns import finite_or_lowest, floored, validation_score
 from tpgjax.learning.sarsa_episodes import SarsaResult, learn
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.selection.schemes import SELECTIONS
+from tpgjax.selection.selection import Population, as_selection, first_state
 
-_GROUPS, _TILES = 16, 2560  # the first room of an agent; its tiles are pooled
-_LARGEST_SHARE = 16  # of the pool, in agents, that a champion has room for
+_GROUPS, _TILES = 16, 2560  # the first capacity of an agent; its tiles are pooled
+_LARGEST_SHARE = 16  # of the pool, in agents, that a champion has capacity for
 
 
 class DiscoveryState(NamedTuple):
@@ -46,6 +48,7 @@ class DiscoveryState(NamedTuple):
     best: tuple[FeatureSet, Array, Programs | None]  # with its weights
     best_score: Array  # on the validation episodes
     overflow: Array
+    selection: Any = None  # the selection's own state
 
 
 class Offspring(NamedTuple):
@@ -60,9 +63,9 @@ class Offspring(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """A brood after learning."""
+    """The offspring after learning."""
 
-    brood: Offspring
+    offspring: Offspring
     scores: Array  # float32[agents, episodes]
     env_steps: ArrayLike = 0.0
 
@@ -77,10 +80,11 @@ class DiscoveryInfo(NamedTuple):
     groups: Array
     weights: Array
     env_steps: Array
-    features: FeatureSet  # the champion's
+    features: Any  # the champion's `FeatureSet`, which a history has as text
 
 
-class FeatureDiscovery(Discovery):
+@final
+class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
     """Evolves the features of Sarsa(λ) agents, whose children inherit what they have learned.
 
     >>> import envs_jax
@@ -90,10 +94,10 @@ class FeatureDiscovery(Discovery):
     name = "feature-discovery"
 
     def init(self, key: Array) -> DiscoveryState:
-        # To grow is to compile again, and beside long generations more room costs little.
-        room = 4 if self.episodes >= 500 else 1
-        empty = FeatureSet.empty(self.vocabulary, room * _GROUPS)
-        pool = jnp.zeros((room * self.agents * _TILES, self.actions), jnp.float32)
+        # To grow is to compile again, and beside long generations more capacity costs little.
+        capacity = 4 if self.episodes >= 500 else 1
+        empty = FeatureSet.empty(self.vocabulary, capacity * _GROUPS)
+        pool = jnp.zeros((capacity * self.agents * _TILES, self.actions), jnp.float32)
         first_key = jax.random.fold_in(key, 2)  # `_Keys` splits off the first two.
         programs = Programs.random(first_key, self.bounds, self.programs) if self.programs else None
         state = DiscoveryState(
@@ -105,12 +109,13 @@ class FeatureDiscovery(Discovery):
             fitness=jnp.zeros(self.agents, jnp.float32),
             programs=programs,
             credit=(
-                Credit.zeros(len(self.odds)),
+                Credit.zeros(len(self.featurizer_weights)),
                 Credit.zeros(len(empty.vocabulary.components.names)),
             ),
-            best=(empty, pool[: room * _LARGEST_SHARE * _TILES], programs),
+            best=(empty, pool[: capacity * _LARGEST_SHARE * _TILES], programs),
             best_score=jnp.float32(-jnp.inf),
             overflow=jnp.bool_(False),
+            selection=first_state(as_selection(self.selection)),
         )
         return replicate(state)
 
@@ -126,21 +131,17 @@ class FeatureDiscovery(Discovery):
         drawn = evolution.draw_parents(draws, state.fitness, kept, self.sharpness)
         index = jnp.arange(self.agents, dtype=jnp.int32)
         parents = state.survivors[jnp.where(index < kept, index, drawn)]
-        programs, leanings = self._prepare(state, keys.programs)
+        programs, weights = self._prepare(state, keys.programs)
 
         def breed(i: Array) -> tuple[Any, ...]:
-            key, most = jax.random.fold_in(keys.mutation, i), MAX_WEIGHTS // self.actions
-            parent, whole = take(old.features, take(parents, i)), jnp.int32(0)
-            coin, draw = uniforms(key, 2)
-            drops = (coin < self.drop_group) & (parent.count > 1)
-            rest, *gap = tree_where(
-                drops, evolution.drop_group(parent, draw), (parent, whole, whole)
-            )
-            child, featurizer = mutate_features(key, rest, self.odds, most, leanings)
+            key, limit = jax.random.fold_in(keys.mutation, i), MAX_WEIGHTS // self.actions
+            parent, zero = take(old.features, take(parents, i)), jnp.int32(0)
+            drop_draw, draw = uniforms(key, 2)
+            drops = (drop_draw < self.drop_group) & (parent.count > 1)
+            rest, *gap = tree_where(drops, evolution.drop_group(parent, draw), (parent, zero, zero))
+            child, featurizer = mutate_features(key, rest, self.featurizer_weights, limit, weights)
             is_child = (jnp.int32(i) >= kept) & (child.count > rest.count)
-            return tree_where(
-                is_child, (child, featurizer, *gap), (parent, whole - 1, whole, whole)
-            )
+            return tree_where(is_child, (child, featurizer, *gap), (parent, zero - 1, zero, zero))
 
         after, featurizers, *gaps = map_rows(breed, self.agents, self.agents)
         before = old.features.count[parents]
@@ -152,55 +153,62 @@ class FeatureDiscovery(Discovery):
         agents = evolution.inherit(old, after, evolution.Inheritance(parents, factor, fresh, *gaps))
         if self.darwinian:
             agents = evolution.reset_weights(agents, best)
-        cramped = (after.count.max() > after.capacity) | (after.tiles.max() > len(state.best[1]))
-        overflow = state.overflow | agents.overflow | cramped
+        is_full = (after.count.max() > after.capacity) | (after.tiles.max() > len(state.best[1]))
+        overflow = state.overflow | agents.overflow | is_full
         return Offspring(agents, programs, featurizers, state.generation, keys.episodes, overflow)
 
-    def play(self, brood: Offspring) -> Trained:
+    def play(self, offspring: Offspring) -> Trained:
         """Have all agents learn from the same episodes."""
-        age = jnp.float32(brood.generation)
+        age = jnp.float32(offspring.generation)
         rules = self.rules._replace(
             alpha=self.alpha * self.alpha_decay**age, epsilon=self.epsilon * self.epsilon_decay**age
         )
 
-        def lessons(agents: Agents, key: Array, episodes: int, quotas: ArrayLike) -> SarsaResult:
-            # A brood that does not fit is bred again, so its learning would be lost.
-            quotas = jnp.where(brood.overflow, jnp.zeros(self.agents, jnp.int32), quotas)
+        def train_agents(
+            agents: Agents, key: Array, episodes: int, quotas: ArrayLike
+        ) -> SarsaResult:
+            # Offspring that do not fit are bred again, so their learning would be lost.
+            quotas = jnp.where(offspring.overflow, jnp.zeros(self.agents, jnp.int32), quotas)
             keys = jnp.repeat(key[None], self.agents)
-            return learn(self.env, agents, keys, episodes, rules, 0, quotas, brood.programs)
+            return learn(self.env, agents, keys, episodes, rules, 0, quotas, offspring.programs)
 
         half = self.episodes // 2 if self.online else 0
         shared = self.episodes - half
-        agents, scores, steps = lessons(brood.agents, brood.key, shared, shared)
+        agents, scores, steps = train_agents(offspring.agents, offspring.key, shared, shared)
         if half:
-            key, most = jax.random.fold_in(brood.key, 1), evolution.MAX_QUOTA * half
+            key, limit = jax.random.fold_in(offspring.key, 1), evolution.MAX_QUOTA * half
             quotas = evolution.allocate_episodes(floored(scores).mean(1), half)
-            agents, later, more = lessons(agents, key, most, quotas)
+            agents, later, more = train_agents(agents, key, limit, quotas)
             mean = floored(jnp.concatenate([scores, later], 1)).sum(1) / jnp.float32(
                 scores.shape[1] + quotas
             )
             scores, steps = jnp.broadcast_to(mean[:, None], scores.shape), steps + more
-        return Trained(brood._replace(agents=agents), scores, steps)
+        return Trained(offspring._replace(agents=agents), scores, steps)
 
     def tell(self, state: DiscoveryState, trained: Trained) -> tuple[DiscoveryState, DiscoveryInfo]:
         """Choose the survivors, and keep the champion if it beats all earlier ones."""
-        (agents, programs, featurizers, *_, overflow), keys = trained.brood, _Keys.of(state)
+        (agents, programs, featurizers, *_, overflow), keys = trained.offspring, _Keys.of(state)
         chex.assert_shape(trained.scores, (self.agents, None))
-        scores = jnp.where(jnp.isfinite(trained.scores), jnp.float32(trained.scores), -jnp.inf)
+        scores = finite_or_lowest(trained.scores)
         ranked = evolution.discount_cost(
             floored(scores), agents.features, self.actions, self.cost_discount
         )
-        select = resolve(self.selection, SELECTIONS)
-        ranking = select(keys.selection, ranked, jnp.ones(self.agents, bool))
+        everyone, groups = jnp.ones(self.agents, bool), jnp.float32(agents.features.count)
+        select, population = as_selection(self.selection), Population(ranked, everyone, groups)
+        ranking, selection = select(keys.selection, state.selection, population)
         wanted = jnp.maximum(1, jnp.round(jnp.float32(self.survival) * self.agents))
         survivors, count = evolution.distinct_best(ranking, agents.features, jnp.int32(wanted))
 
         champion = *agents.one(survivors[0], len(state.best[1])), programs
-        made_by = featurizers[:, None] == jnp.arange(len(self.odds), dtype=jnp.int32)[None]
+        made_by = (
+            featurizers[:, None] == jnp.arange(len(self.featurizer_weights), dtype=jnp.int32)[None]
+        )
         uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
         credit = tuple(c.updated(u, survives) for c, u in zip(state.credit, uses, strict=True))
         policy = FeaturePolicy(self.env, *champion)
-        score = merit(returns_of(policy, self.env, keys.validation, self.validation_episodes))
+        score = validation_score(
+            returns_of(policy, self.env, keys.validation, self.validation_episodes)
+        )
         is_best = (score > state.best_score) | (state.generation == 0)
         best = tree_where(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
@@ -214,6 +222,7 @@ class FeatureDiscovery(Discovery):
             (credit[0], credit[1]),
             *best,
             overflow,
+            selection,
         )
         means, sets = scores.mean(1), agents.features
         sizes = sets.count.sum(dtype=jnp.int32), jnp.float32(sets.tiles).sum() * self.actions
@@ -234,18 +243,21 @@ class FeatureDiscovery(Discovery):
         """Return the generation's champion that had the best mean on the validation episodes."""
         return FeaturePolicy(self.env, *state.best)
 
+    def readable(self, info: DiscoveryInfo) -> DiscoveryInfo:
+        return info._replace(features=np.str_(", ".join(notation(info.features))))
+
     def _prepare(
         self, state: DiscoveryState, key: Array
     ) -> tuple[Programs | None, SamplingWeights]:
         """Renew the programs that no survivor measures, and weigh the featurizers' choices."""
-        programs, favours = state.programs, [each.factors(self.credit) for each in state.credit]
+        programs, factors = state.programs, [each.factors(self.credit) for each in state.credit]
         if programs is not None:
             survives = _marked(state.survivors, state.survivor_count)
             used = (components_in(state.agents.features) & survives[:, None]).any(0)
             programs = programs.renewed(key, self.bounds, used[-self.programs :])
             varies = jnp.float32(programs.scaling[:, 0] != 0)
-            favours[1] = favours[1].at[-self.programs :].multiply(varies)
-        return programs, SamplingWeights(*favours)
+            factors[1] = factors[1].at[-self.programs :].multiply(varies)
+        return programs, SamplingWeights(*factors)
 
 
 def _marked(survivors: Array, count: Array) -> Array:

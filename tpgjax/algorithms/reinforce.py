@@ -1,7 +1,7 @@
 """REINFORCE on the bids of a frozen TPG champion (thesis section 4.2)."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, final
 
 import flax.linen as nn
 import jax
@@ -12,26 +12,17 @@ from jax import Array, lax
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, resolve
 from tpgjax.algorithms.algorithm import MAX_SCORES, Info
-from tpgjax.algorithms.evolution import Evolution
+from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.backend.devices import replicate, sharded_scan_rows
-from tpgjax.backend.loops import count_up
-from tpgjax.backend.tables import take, zero_rows
-from tpgjax.evaluation.tracing import returns_of
+from tpgjax.backend.tables import take
+from tpgjax.evaluation.scoring import returns_of
 from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import Linear, NetworkActor, NetworkHead
-from tpgjax.learning.reinforce import (
-    MAX_EXPERIENCE,
-    Critic,
-    Experience,
-    actor_critic_gradient,
-    explore,
-    policy_gradient,
-)
-from tpgjax.learning.returns import merit
-from tpgjax.learning.rollout import Lanes, Starts
+from tpgjax.learning.reinforce import MAX_EXPERIENCE, Experience, Progress, Reinforce
+from tpgjax.learning.returns import validation_score
 from tpgjax.policies.policy import Policy, check_graph, check_inputs
 
 NETWORKS: dict[str, Any] = {"linear": Linear}
@@ -62,12 +53,12 @@ class ReinforceState(NamedTuple):
     key: Array  # never advanced: each use folds in the round
     generation: Array  # the number of rounds so far
     params: Any  # [restarts]
-    critic: Critic | None  # [restarts]
     optimizer: Any  # [restarts]
     overflow: Array  # never set
 
 
-class TPGReinforce(Evolution):
+@final
+class TPGReinforce(GraphSettings[ReinforceState]):
     """A network trained by REINFORCE on a TPG champion's bids. Actions are discrete, real or mixed.
 
     `init`, `step` and `champion` need that champion as `base`, and a step is one round of updates.
@@ -75,8 +66,9 @@ class TPGReinforce(Evolution):
     """
 
     name = "tpg-reinforce"
-    presets: ClassVar = {"paper": Evolution.presets["paper"] | {"rounds": 13}}
+    presets: ClassVar = {"paper": GraphSettings.presets["paper"] | {"rounds": 13}}
     continuous_presets: ClassVar = {"paper": {"rounds": 65}}
+    explores = True
 
     base: Policy | Frozen | None = None
 
@@ -96,19 +88,14 @@ class TPGReinforce(Evolution):
     spread: float = setting(30.0, "The last restart's steps are this many times smaller.", 1)
     gamma: float = setting(0.99, "Discount of the returns that weigh an action.", 0, 1)
     textbook: bool = setting(False, "Weigh an action by γ^t·G, with no baseline.")
-    critic: bool = setting(False, "Weigh an action by the TD(λ) error of a learned value.")
-    critic_decay: float = setting(0.95, "That λ.", 0, 1)
     noise: float = setting(0.1, "Standard deviation of a real action, on the scale of ±1.", 1e-6)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         actions.width(self.env.action_space)
         self._check_size("restarts", "validation_episodes", most=MAX_SCORES)
-        if self.env.on_host:
-            raise InputError(f"{self.name} needs an environment in JAX, unlike {self.env.name}")
-        if self.textbook and self.critic:
-            raise InputError("the textbook update has no critic; choose one of the two")
-        if self.batch == 1 and not (self.textbook or self.critic):
+        self._check_in_jax()
+        if self.batch == 1 and not self.textbook:
             raise InputError("the baseline needs a batch of at least 2; for 1, set textbook = true")
         if self.base is not None and not isinstance(self.base, Frozen):
             vars(self)["base"] = Frozen.of(self.base)
@@ -131,7 +118,7 @@ class TPGReinforce(Evolution):
     def earlier_stage(self) -> TPG | None:
         if self.base is not None or (task := self.env.discrete()) is None:
             return None
-        return TPG(task, **{name: getattr(self, name) for name in TPG.settings()})
+        return self._stage(TPG, task)
 
     def init(self, key: Array) -> ReinforceState:
         # Evolution has used the first keys of this seed.
@@ -142,9 +129,8 @@ class TPGReinforce(Evolution):
             raise InputError(f"the network must return an array of shape {wanted}, not {shape}")
         keys = jax.random.split(first_key, self.restarts)
         params = jax.vmap(self._module.init, (0, None))(keys, features)
-        critic = zero_rows(Critic.blank(len(features)), self.restarts) if self.critic else None
-        learned = params, critic, jax.vmap(self._optimizer.init)((params, critic))
-        return replicate(ReinforceState(key, jnp.int32(0), *learned, jnp.bool_(False)))
+        optimizer = jax.vmap(self._optimizer.init)(params)
+        return replicate(ReinforceState(key, jnp.int32(0), params, optimizer, jnp.bool_(False)))
 
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
         # As constants, the settings and physics would round differently from traced ones.
@@ -152,40 +138,31 @@ class TPGReinforce(Evolution):
         actor, root = self._policy(take(state.params, 0)).actor(), self._base.policy.root
         assert isinstance(actor, NetworkActor)
         round_key, _ = _keys(state)
-
-        def train_one(room: Experience, restart: Array) -> tuple[Experience, Any]:
-            restart_key = jax.random.fold_in(round_key, restart)
-
-            def update(i: Array, carry: Any) -> Any:
-                room, (params, optimizer, total, steps) = carry
-                starts = Starts.draw(self.env, jax.random.fold_in(restart_key, i), self.batch)
-                own = actor.with_params(params[0])
-                played = explore(self.env, own, root, starts, room)
-                gradient = self._gradient(own, params[1], played)
-                params, optimizer = self._ascend(params, optimizer, gradient, restart)
-                total, steps = total + played.returns.mean(), steps + jnp.float32(played.steps)
-                return played.record, (params, optimizer, total, steps)
-
-            learned = take(((state.params, state.critic), state.optimizer), restart)
-            start = *learned, jnp.float32(0), jnp.float32(0)
-            return count_up(0, self.updates, update, (room, start))
-
-        room, count = Experience.room(self.env, actor, self.batch), jnp.int32(self.restarts)
-        (params, critic), optimizer, totals, steps = sharded_scan_rows(
-            train_one, room, count, self.restarts
+        reinforce = Reinforce(
+            self.env, actor, root, self._optimizer, self.batch, self.gamma, self.textbook
         )
-        means, everyone = totals / jnp.float32(self.updates), jnp.ones(self.restarts, bool)
-        state = state._replace(
-            generation=state.generation + 1, params=params, critic=critic, optimizer=optimizer
+
+        def train_one(buffer: Experience, restart: Array) -> tuple[Experience, Progress]:
+            key = jax.random.fold_in(round_key, restart)
+            start = Progress(*take((state.params, state.optimizer), restart))
+            # The step that suits depends on the size of the bids, so the restarts try a range.
+            scale = jnp.float32(self.spread) ** -(jnp.float32(restart) / max(self.restarts - 1, 1))
+            return reinforce.train(key, self.updates, buffer, start, scale)
+
+        params, optimizer, totals, steps = sharded_scan_rows(
+            train_one, reinforce.buffer(), jnp.int32(self.restarts), self.restarts
         )
-        return state, Info.of(means, everyone, self._base.policy.graph, steps.sum())
+        state = state._replace(generation=state.generation + 1, params=params, optimizer=optimizer)
+        means = totals / jnp.float32(self.updates)
+        return state, Info.of(means, None, self._base.policy.graph, jnp.sum(steps))
 
     def champion(self, state: ReinforceState) -> Policy:
         """Return the base with the head that has the best mean on fresh episodes."""
         key = _keys(state)[1]
 
         def validate(params: Any) -> Array:
-            return merit(returns_of(self._policy(params), self.env, key, self.validation_episodes))
+            returns = returns_of(self._policy(params), self.env, key, self.validation_episodes)
+            return validation_score(returns)
 
         return self._policy(take(state.params, lax.map(validate, state.params).argmax()))
 
@@ -207,23 +184,8 @@ class TPGReinforce(Evolution):
     @property
     def _optimizer(self) -> optax.GradientTransformation:
         optimizer = resolve(self.optimizer, OPTIMIZERS)
-        return optimizer(self.learning_rate) if callable(optimizer) else optimizer
-
-    def _gradient(self, actor: NetworkActor, critic: Critic | None, played: Lanes) -> Any:
-        if critic is None:
-            return policy_gradient(actor, played, self.gamma, self.textbook), None
-        return actor_critic_gradient(actor, critic, played, self.gamma, self.critic_decay)
-
-    @jax.numpy_dtype_promotion("standard")  # optax relies on it
-    def _ascend(
-        self, params: Any, optimizer: Any, gradient: Any, restart: Array
-    ) -> tuple[Any, Any]:
-        change, optimizer = self._optimizer.update(
-            jax.tree.map(jnp.negative, gradient), optimizer, params
-        )
-        # The step that suits depends on the size of the bids, so the restarts try a range.
-        scale = jnp.float32(self.spread) ** -(jnp.float32(restart) / max(self.restarts - 1, 1))
-        return jax.tree.map(lambda old, step: old + scale * step, params, change), optimizer
+        minimizer = optimizer(self.learning_rate) if callable(optimizer) else optimizer
+        return optax.chain(optax.scale(-1.0), minimizer)
 
     def _policy(self, params: Any) -> Policy:
         head = NetworkHead(self._module, params, self.noise, self._base.layout)

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, final
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from envs_jax import Components, Discrete, InputError, setting
 from envs_jax.settings import check_number, derived
-from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, spread_of
+from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, InfoT, StateT, spread_of
 from tpgjax.backend.devices import replicate
 from tpgjax.evaluation.ranges import Ranges, is_traced
 from tpgjax.features.agents import Agents
@@ -30,10 +30,11 @@ from tpgjax.policies.policy import Policy, check_graph, check_inputs
 _MAX_POOL = 2**30
 
 
-class SarsaAlgorithm(Algorithm):
+class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
     """An algorithm whose agents learn by Sarsa(λ). It has the settings that all such share."""
 
     presets: ClassVar = {"paper": {"ranges": "declared"}}
+    explores = True
 
     tiled: Components | None = derived(static=True)
     measured: Array | None = derived()
@@ -47,6 +48,7 @@ class SarsaAlgorithm(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_in_jax()
         env = self.env
         if not isinstance(env.action_space, Discrete):
             raise InputError(f"{self.name} needs one discrete action, unlike {env.name}")
@@ -111,7 +113,7 @@ class SarsaInfo(NamedTuple):
     env_steps: Array
 
 
-class FixedFeatures(SarsaAlgorithm):
+class FixedFeatures(SarsaSettings[SarsaState, SarsaInfo]):
     """Agents with one feature set. Each is an independent trial."""
 
     def __post_init__(self) -> None:
@@ -157,6 +159,7 @@ class FixedFeatures(SarsaAlgorithm):
         return FeaturePolicy(self.env, *state.agents.one(state.totals.argmax(), tiles), self._bids)
 
 
+@final
 class Sarsa(FixedFeatures):
     """Sarsa(λ) on tile-coded features, hand-coded or your own, in independent trials.
 
@@ -186,7 +189,8 @@ class Sarsa(FixedFeatures):
         super().__post_init__()
 
     def replace(self, **changes: Any) -> Self:
-        if "ranges" in changes:  # They decide how the bids are scaled.
+        # These decide how the bids are scaled.
+        if changes.keys() & {"ranges", "env"} and not is_traced(changes):
             changes = {"base": self.graph or self.base} | changes
         changed = super().replace(**changes)
         vars(changed).setdefault("graph", None if "base" in changes else self.graph)
@@ -206,6 +210,7 @@ class Sarsa(FixedFeatures):
         return self.base if isinstance(self.base, Programs) else None
 
 
+@final
 class TabularSarsa(FixedFeatures):
     """Sarsa(λ) with a table of all states, in independent trials."""
 

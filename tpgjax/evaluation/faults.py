@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +13,14 @@ from envs_jax import Environment, InputError
 from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.random import seed_key
 from tpgjax.backend.tables import tree_where
-from tpgjax.evaluation.simulator import simulator
-from tpgjax.learning.rollout import Moment, Starts, play_lanes
-from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.evaluation.scoring import lineup_of
+from tpgjax.evaluation.simulator import InSimulator
+from tpgjax.learning.returns import Fault, all_finite, first_fault
+from tpgjax.learning.rollout import Starts, Timestep, rollout
 from tpgjax.policies.policy import AnyPolicy
 
 _LANES, _ROUNDS = 256, 16
 _ADVICE = "guard divisions, roots and logarithms, and clip the state before it overflows"
-
-Fault = tuple[int, int, float]  # the input's place or else the reward's, the step, and the value
 
 
 class Verdict(NamedTuple):
@@ -31,12 +30,18 @@ class Verdict(NamedTuple):
     is_fatal: bool  # The champion was picked blindly, or fails in every episode.
 
 
-def verdict(policy: AnyPolicy, best: np.ndarray, fails_test: bool = False) -> Verdict | None:
-    """Look into a run in which the best score of some generation, or the test's, was −∞."""
+def verdict(
+    policy: AnyPolicy, best: np.ndarray, explores: bool, fails_test: bool = False
+) -> Verdict | None:
+    """Look into a run in which the best score of some generation, or the test's, was −∞.
+
+    Args:
+        explores: Whether the algorithm does, and so fails now and then while it learns.
+    """
     if not (lost := int(np.sum(best == -np.inf))) and not fails_test:
         return None
     fault, always = _first_fault(policy)
-    if _learns_from_failures(policy):
+    if explores:
         if fault is None and not fails_test:
             return None
         is_fatal = always
@@ -45,14 +50,6 @@ def verdict(policy: AnyPolicy, best: np.ndarray, fails_test: bool = False) -> Ve
     what = f"every score was −∞ in {lost} of {len(best)} generations"
     what = what if lost else "the test mean is −∞"
     return Verdict(f"{what}: {_cause(policy.env, fault)}", is_fatal)
-
-
-def _learns_from_failures(policy: AnyPolicy) -> bool:
-    """Sarsa and REINFORCE do, and fail now and then only because they explore."""
-    return (
-        isinstance(policy, FeaturePolicy)
-        or getattr(cast(Any, policy).head, "layout", None) is not None
-    )
 
 
 def announce(verdicts: Mapping[str, Verdict], runs: int) -> None:
@@ -77,13 +74,13 @@ def _first_fault(policy: AnyPolicy) -> tuple[Fault | None, bool]:
     """Play until an episode fails. Also tells whether all those beside it did."""
     env = policy.env
     if env.on_host:
-        with simulator(env) as opened:
-            returns, _ = opened.play(policy.actor(), np.array([policy.root]), seed_key(0), _LANES)
-            return opened.fault, not np.isfinite(returns).any()
+        with InSimulator().open(env) as simulator:
+            returns = simulator.play(lineup_of(policy, seed_key(0)), _LANES).scores
+            return simulator.fault, not np.isfinite(returns).any()
     for seed in range(_ROUNDS):
         steps, values = jax.device_get(_last_steps(policy, seed_key(seed)))
-        for lane, column in np.argwhere(broken := ~np.isfinite(values)):
-            return (column, steps[lane], values[lane, column]), broken.any(1).all()
+        if fault := first_fault(values, steps):
+            return fault, not all_finite(values.T).any()
     return None, False
 
 
@@ -92,7 +89,7 @@ def _last_steps(policy: AnyPolicy, key: Array) -> tuple[Array, Array]:
     """Return the length of each episode, and its last inputs and reward as [lanes, inputs + 1]."""
     starts, actor = Starts.draw(policy.env, key, _LANES), policy.actor()
 
-    def watch(record: Any, now: Moment) -> Any:
+    def watch(record: Any, now: Timestep) -> Any:
         was_alive, obs, last = record
         last = tree_where(now.alive, (now.time + 1, now.reward), last)
         return now.alive, tree_where(was_alive, now.obs.T, obs), last
@@ -100,7 +97,7 @@ def _last_steps(policy: AnyPolicy, key: Array) -> tuple[Array, Array]:
     def play() -> tuple[Array, Array]:
         zeros = jnp.zeros(_LANES, jnp.float32)
         first = zeros > 0, starts.obs, (jnp.int32(zeros), zeros)
-        end = play_lanes(policy.env, actor, policy.root, starts, watch=watch, record=first)
+        end = rollout(policy.env, actor, policy.root, starts, watch=watch, record=first)
         was_alive, obs, (steps, reward) = end.record
         return steps, jnp.column_stack([tree_where(was_alive, end.obs.T, obs), reward])
 

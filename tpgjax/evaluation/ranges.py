@@ -11,6 +11,7 @@ from envs_jax import Classification, Discrete, Environment, Mixed, Space
 from envs_jax.random import derive, uniform
 from envs_jax.spaces import parts_of
 from tpgjax.backend.tables import tree_where
+from tpgjax.learning.returns import all_finite
 from tpgjax.learning.rollout import Starts, step_bits, transition
 
 _STEPS = 1024  # of an episode
@@ -81,11 +82,11 @@ def _ranges(samples: _Samples) -> Ranges:
 def _random_actions(space: Space, keys: Array, time: Array) -> Any:
     """Return an action for each episode's key, and then for each one's twin, on the last axis."""
     hold = jnp.arange(len(keys), dtype=jnp.uint32) % _HOLDS
-    words = step_bits(keys, jnp.uint32(time) >> hold)
-    words = jnp.concatenate([words, ~words])
+    bits = step_bits(keys, jnp.uint32(time) >> hold)
+    bits = jnp.concatenate([bits, ~bits])
 
     def draw(place: int, part: Any) -> Array:
-        own = derive(words, place)
+        own = derive(bits, place)
         if isinstance(part, Discrete):
             return jnp.int32(own % part.n)
         low, high = (jnp.float32(bound)[:, None] for bound in (part.low, part.high))
@@ -118,7 +119,7 @@ def _in_jax(env: Environment) -> Ranges:
     def lasts(carry: Any) -> Array:
         return carry[1].any() & (carry[0] < min(env.max_steps, _STEPS))
 
-    nothing, alive = jnp.full(first.shape[1], jnp.inf, jnp.float32), jnp.isfinite(first).all(1)
+    nothing, alive = jnp.full(first.shape[1], jnp.inf, jnp.float32), all_finite(first.T)
     start = jnp.int32(0), alive, states, first, (first, jnp.int32(alive)), first, nothing, -nothing
     *_, (kept, times), early, lowest, highest = lax.while_loop(lasts, advance, start)
     twin = tree_where(times[:episodes] == times[episodes:], kept[episodes:], jnp.nan)
@@ -144,7 +145,7 @@ def _on_host(env: Any) -> Ranges:
         def play(seed: int, steps: int) -> np.ndarray:
             rows = [env.inputs_of(simulator.reset(seed=seed)[0])]
             for time in range(steps - 1):
-                if not np.isfinite(rows[-1]).all():
+                if not all_finite(rows[-1][:, None]):
                     break
                 if time % 2 ** (seed % _HOLDS) == 0:
                     action = simulator.action_space.sample()

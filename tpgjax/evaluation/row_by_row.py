@@ -1,19 +1,17 @@
-"""Many individuals playing the same episodes, in the order that suits the back end."""
+"""The schedule for CPUs: one root at a time, with its episodes as the lanes."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import Environment
-from tpgjax.backend.devices import shard, shard_count, shard_size, sharded_scan_rows
-from tpgjax.backend.loops import in_lock_step
+from tpgjax.backend.devices import sharded_scan_rows
 from tpgjax.backend.tables import gather, length, take
-from tpgjax.evaluation.lock_step import play_games
+from tpgjax.evaluation.evaluator import Moments
 from tpgjax.heads.actor import Actor
-from tpgjax.learning.rollout import Starts, play_lanes
+from tpgjax.learning.rollout import Starts, Timestep, rollout
 
 # Wider batches spread the cost of interpreting; narrower ones carry fewer finished episodes.
 _MAX_LANES = 64
@@ -22,74 +20,38 @@ _VECTOR = 32
 _SCALAR_UP_TO = 6
 
 
-class Outcome(NamedTuple):
-    returns: Array  # float32[individuals, episodes]
-    steps: Array  # float32[]: steps simulated for live episodes
-
-
-def _batches(episodes: int) -> tuple[int, int]:
-    """Split episodes into equal batches of whole vectors. Returns their number and width."""
-    if episodes <= _SCALAR_UP_TO:
-        return 1, episodes
-    batches = -(-episodes // _MAX_LANES)
-    return batches, _VECTOR * -(-episodes // (batches * _VECTOR))
-
-
 def batched(starts: Starts) -> tuple[Starts, Array]:
-    """Return the episodes as [batches, lanes], and which of those lanes are used."""
-    batches, lanes = _batches(length(starts))
+    """Return the episodes as [batches, lanes] of whole vectors, and which lanes are used."""
+    episodes = length(starts)
+    batches = -(-episodes // _MAX_LANES)
+    lanes = episodes if episodes <= _SCALAR_UP_TO else _VECTOR * -(-episodes // (batches * _VECTOR))
     numbers = jnp.arange(batches * lanes).reshape(batches, lanes)
-    return gather(starts, numbers), numbers < length(starts)
+    return gather(starts, numbers), numbers < episodes
 
 
-@functools.partial(jax.jit, static_argnames="usual")
-def play(
-    env: Environment,
-    actor: Actor,
-    individuals: Array,
-    count: Array,
-    starts: Starts,
-    usual: int | None = None,
-) -> Outcome:
-    """Have the first `count` of `individuals` play every episode. The other rows are zeros.
+def play_row_by_row(
+    env: Environment, actor: Actor, roots: Array, count: Array, starts: Starts, with_moments: bool
+) -> tuple[Array, Array, Moments | None]:
+    """Make a job of each root and batch of episodes, and share the jobs among the devices."""
+    table = batched(starts)
+    batches, lanes = table[1].shape
+    jobs = count * batches
 
-    Args:
-        usual: What `count` tends to be, if far less than all. It affects only speed.
-    """
-    if in_lock_step():
-        return _in_lock_step(env, actor, individuals, count, starts, usual or len(individuals))
-    return _row_by_row(env, actor, individuals, count, starts)
+    def observe(moments: Moments | None, now: Timestep) -> Moments | None:
+        return moments and moments.add(now.obs.T, now.alive)
 
-
-def _in_lock_step(
-    env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts, usual: int
-) -> Outcome:
-    """Deal the games out in turn to the devices."""
-    episodes, cores = length(starts), shard_count()
-    size, lanes = len(individuals) * episodes, -(-usual * episodes // cores)
-
-    def work(core: Array) -> tuple[Any, None]:
-        games = jnp.arange(0, size, cores, jnp.int32) + jnp.int32(core)
-        mine = shard_size(count * episodes, core, cores)
-        return play_games(env, actor, individuals, starts, games, mine, lanes), None
-
-    (returns, steps), _ = shard(work, cores)
-    return Outcome(returns.reshape(-1, episodes), steps)
-
-
-def _row_by_row(
-    env: Environment, actor: Actor, individuals: Array, count: Array, starts: Starts
-) -> Outcome:
-    """Make a job of each individual and batch of episodes."""
-    episodes, table = length(starts), batched(starts)
-    batches, lanes = _batches(episodes)
-
-    def job(reuse: Any, i: Array) -> tuple[Any, tuple[Array, Array]]:
+    def job(carry: Any, i: Array) -> tuple[Any, Any]:
         starts, used = take(table, i % batches)
-        who, used = take(individuals, i // batches), used & (jnp.int32(i) < jobs)
-        played = play_lanes(env, actor, who, starts, used, reuse=reuse)
-        return played.carry, (played.returns, played.steps)
+        root, used = take(roots, i // batches), used & (jnp.int32(i) < jobs)
+        moments = Moments.zeros(lanes, actor.inputs) if with_moments else None
+        end = rollout(env, actor, root, starts, used, reuse=carry, watch=observe, record=moments)
+        return end.carry, (end.returns, end.steps, end.record)
 
-    jobs, room = count * batches, len(individuals) * batches
-    returns, steps = sharded_scan_rows(job, actor.start(lanes), jobs, room)
-    return Outcome(returns.reshape(len(individuals), -1)[:, :episodes], jnp.float32(steps).sum())
+    capacity = len(roots) * batches
+    returns, steps, moments = sharded_scan_rows(job, actor.start(lanes), jobs, capacity)
+
+    def by_episode(array: Array) -> Array:
+        return array.reshape(len(roots), -1, *array.shape[2:])[:, : length(starts)]
+
+    moments = jax.tree.map(lambda array: jnp.concatenate(by_episode(array)), moments)
+    return by_episode(returns), jnp.float32(steps).sum(), moments

@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax import Classification, Environment
+from envs_jax import Classification, Environment, InputError
+from envs_jax.settings import check_number
 from tpgjax.backend.random import seed_key
-from tpgjax.evaluation.simulator import simulator
-from tpgjax.evaluation.tracing import MAX_EPISODES, checked_episodes, returns_of
-from tpgjax.policies.policy import AnyPolicy
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.evaluator import Lineup
+from tpgjax.policies.policy import AnyPolicy, check_fit, check_policy
 
+MAX_EPISODES = 10**7
 TEST_EPISODES = 1000
 _VALIDATION_EPISODES_ON_HOST = 100
 # Training splits a seed's key, which folds in small numbers only.
@@ -26,14 +28,40 @@ def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int | No
     The environment's physics may differ from those of training. Rewards are discounted as the
     environment declares. An episode that stops being finite returns −∞. With an environment in
     JAX, this is a pure function.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=3).policy
+    >>> evaluate(policy, policy.env, jax.random.key(0), episodes=2).shape
+    (2,)
     """
     episodes = _usual_episodes(env) if episodes is None else episodes
     episodes = checked_episodes(policy, env, key, episodes)
-    if not env.on_host:
-        return returns_of(policy, env, key, episodes)
-    with simulator(env) as opened:
-        returns, _ = opened.play(policy.actor(), np.array([policy.root]), key, episodes)
-    return jnp.asarray(returns[0])
+    return jnp.asarray((returns_of if env.on_host else _compiled)(policy, env, key, episodes))
+
+
+def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
+    """Refuse arguments that `evaluate` cannot serve."""
+    check_policy(policy)
+    if not hasattr(key, "dtype"):
+        raise InputError(f"key must come from jax.random.key(seed), not be {key!r:.100}")
+    check_fit(policy.env.name, policy.env.input_names, policy.env.action_space, env)
+    if env.labels != policy.env.labels:
+        raise InputError(
+            f"this policy's labels are {policy.env.labels!s:.200}; pass them as classes"
+        )
+    return check_number("episodes", episodes, int, 1, MAX_EPISODES)
+
+
+def lineup_of(policy: AnyPolicy, key: Array) -> Lineup:
+    return Lineup(policy.actor(), policy.root[None], jnp.int32(1), key)
+
+
+def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
+    """`evaluate`, without its checks."""
+    return evaluator_for(env)(env, lineup_of(policy, key), episodes).scores[0]
+
+
+_compiled = jax.jit(returns_of, static_argnames="episodes")
 
 
 def _usual_episodes(env: Environment) -> int:
@@ -47,7 +75,7 @@ def key_of_test(seed: int) -> Array:
 
 
 def score_on_test(policy: AnyPolicy, seed: int, episodes: int | None = None) -> dict[str, Any]:
-    """Sum up a policy's returns on a seed's test episodes. No sample counts twice."""
+    """Summarise a policy's returns on a seed's test episodes. No sample counts twice."""
     if isinstance(policy.env, Classification) and isinstance(episodes, int):
         episodes = min(episodes, _usual_episodes(policy.env))
     returns = np.asarray(evaluate(policy, policy.env, key_of_test(seed), episodes), float)

@@ -1,8 +1,11 @@
-"""Playing in Gymnasium's vector environments, from the host."""
+"""The evaluator for simulators outside JAX, which plays in Gymnasium's vector environments."""
 
 import contextlib
+import contextvars
+import dataclasses
+import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, final
 
 import jax
 import numpy as np
@@ -10,89 +13,100 @@ from jax import Array
 
 from envs_jax import Environment
 from tpgjax.backend.random import key_of, random_bits
+from tpgjax.evaluation.evaluator import Evaluation, Evaluator, Lineup, Moments
 from tpgjax.heads.actor import Actor
+from tpgjax.learning.returns import Fault, all_finite, first_fault
 from tpgjax.learning.rollout import step_bits
 from tpgjax.policies.prediction import act
 
-Fault = tuple[int, int, float]
+_open: contextvars.ContextVar["Simulator | None"] = contextvars.ContextVar("open", default=None)
 
 
-@jax.jit
-def _start(actor: Actor, like: Array, reuse: Any) -> Any:
-    return actor.start(len(like), reuse)
+@final
+@dataclasses.dataclass(frozen=True)
+class InSimulator(Evaluator):
+    """Plays an environment that is not JAX code."""
 
+    moments: bool = False
 
-# One call for both, and one array for the lanes' numbers, since each argument costs microseconds.
-def _act_on(actor: Actor, carry: Any, obs: Array, numbers: Array) -> tuple[Any, Any]:
-    who, time, *seed = numbers
-    return act(actor, carry, who, obs, time == 0, step_bits(key_of(*seed), time))
+    on_host = True
 
+    @contextlib.contextmanager
+    def open(self, env: Any) -> Iterator["Simulator"]:
+        """Make the vector environment, unless an enclosing context has."""
+        if (simulator := _open.get()) and simulator.env == env:
+            yield simulator
+            return
+        with contextlib.closing(env.vector()) as vector:
+            token = _open.set(simulator := Simulator(env, vector))
+            try:
+                yield simulator
+            finally:
+                _open.reset(token)
 
-_act = jax.jit(_act_on, donate_argnames="carry")
-
-
-def _fault(values: np.ndarray, steps: np.ndarray, counted: np.ndarray) -> Fault | None:
-    """Return (column, step, value) for the first of values[lanes, columns] that is not finite."""
-    for lane, column in np.argwhere(~np.isfinite(values) & counted[:, None])[:1]:
-        return int(column), int(steps[lane]), float(values[lane, column])
-    return None
+    def __call__(self, env: Environment, lineup: Lineup, episodes: int) -> Evaluation:
+        with self.open(env) as simulator:
+            return simulator.play(lineup, episodes, self.moments)
 
 
 class Simulator:
-    """A vector environment whose copies take games from a queue, as each ends its last."""
+    """A vector environment whose copies take jobs from a queue: each a root in an episode."""
 
     def __init__(self, env: Environment, vector: Any) -> None:
-        self._env, self._vector, self.lanes = env, vector, vector.num_envs
+        self.env, self.vector, self.lanes = env, vector, vector.num_envs
         self.carry: Any = None  # the actor's, after the last `play`
-        # The first value of the last `play` that was not finite, as (column, step, value). The
-        # reward's column follows the inputs, and step 0 is the observation after reset.
-        self.fault: Fault | None = None
+        self.fault: Fault | None = None  # the first of the last `play`
 
     def play(
-        self, actor: Actor, individuals: np.ndarray, key: Array, episodes: int, reuse: Any = None
-    ) -> tuple[np.ndarray, int]:
-        """Have each individual play the same episodes. Returns their returns, and all the steps.
-
-        An episode that stops being finite ends there, with a return of −∞.
-        """
-        env, vector, games = self._env, self._vector, len(individuals) * episodes
-        actor, seeds = (
-            jax.device_put(jax.device_get(actor)),
-            np.asarray(random_bits(key, episodes, 2)),
-        )
-        returns, steps, dealt = np.zeros(games + 1), 0, 0
-        numbers = who, time, *_ = np.zeros((4, vector.num_envs), np.uint32)
-        game, ended = np.full(len(who), games), np.ones(len(who), bool)
-        self.carry, self.fault = _start(actor, who, reuse), None
-        while games:
+        self, lineup: Lineup, episodes: int, with_moments: bool = False, reuse: Any = None
+    ) -> Evaluation:
+        env, vector, lanes = self.env, self.vector, self.lanes
+        actor, roots, size = jax.device_get(lineup[:3])
+        actor, seeds = jax.device_put(actor), np.asarray(random_bits(lineup.key, episodes, 2))
+        jobs, capacity = int(size) * episodes, len(roots) * episodes
+        moments = Moments.zeros(capacity, actor.inputs) if with_moments else None
+        returns, steps, taken = np.zeros(capacity), 0, 0
+        numbers = root, time, *_ = np.zeros((4, lanes), np.uint32)
+        job, ended = np.full(lanes, jobs), np.ones(lanes, bool)
+        self.carry, self.fault = _start(actor, lanes, reuse), None
+        while True:
             if ended.any():
                 # A copy that finds the queue empty plays on, as no team, and is not counted.
-                game[ended] = np.minimum(dealt + np.arange(ended.sum()), games)
-                dealt, time[ended] = dealt + int(ended.sum()), 0
-                if game.min() == games:
+                job[ended] = taken + np.arange(ended.sum())
+                taken, time[ended], counts = taken + int(ended.sum()), 0, job < jobs
+                if not counts.any():
                     break
-                who[:] = np.where(game < games, individuals[game % games // episodes], -1)
-                numbers[2:] = seeds[game % episodes].T
+                root[:] = np.where(counts, roots[job % jobs // episodes], -1)
+                numbers[2:] = seeds[np.where(counts, job % episodes, 0)].T
                 only = None if ended.all() else {"reset_mask": ended}
-                obs, _ = vector.reset(seed=numbers[2].tolist(), options=only)
-                inputs = env.inputs_of(obs)
+                inputs = env.inputs_of(vector.reset(seed=numbers[2].tolist(), options=only)[0])
             actions, self.carry = _act(actor, self.carry, inputs, numbers)
             obs, reward, terminated, truncated, _ = vector.step(
                 env.outer_actions(jax.tree.map(np.asarray, actions))
             )
             before, inputs = inputs, env.inputs_of(obs)
-            finite = np.isfinite(reward) & (np.isfinite(before) & np.isfinite(inputs)).all(1)
+            finite = all_finite(before.T, inputs.T, reward)
             if self.fault is None and not finite.all():
-                after, counted = np.column_stack([inputs, reward]), game < games
-                self.fault = _fault(before, time, counted) or _fault(after, time + 1, counted)
-            returns[game] += np.where(finite, reward, -np.inf)
-            steps, ended = steps + int((game < games).sum()), terminated | truncated | ~finite
+                after = np.column_stack([inputs, reward])
+                self.fault = first_fault(before[counts], time[counts])
+                self.fault = self.fault or first_fault(after[counts], time[counts] + 1)
+            moments = moments and moments.add_at(job.copy(), before, counts & all_finite(before.T))
+            returns[job[counts]] += np.where(finite, reward, -np.inf)[counts]
+            steps, ended = steps + int(counts.sum()), terminated | truncated | ~finite
             time += 1
-        return np.float32(returns[:-1]).reshape(-1, episodes), steps
+        scores: Any = np.float32(returns).reshape(-1, episodes)
+        return Evaluation(
+            scores, lineup.mask(episodes), np.float32(steps), moments and moments.pooled()
+        )
 
 
-@contextlib.contextmanager
-def simulator(env: Any) -> Iterator[Simulator]:
-    """Open the vector environment of an environment that is `on_host`."""
-    with contextlib.closing(env.vector()) as vector:
-        yield Simulator(env, vector)
+@functools.partial(jax.jit, static_argnames="lanes")
+def _start(actor: Actor, lanes: int, reuse: Any) -> Any:
+    return actor.start(lanes, reuse)
+
+
+@functools.partial(jax.jit, donate_argnames="carry")
+def _act(actor: Actor, carry: Any, obs: Array, numbers: Array) -> tuple[Any, Any]:
+    """The lanes' numbers come in one array, since each argument costs microseconds."""
+    root, time, *seed = numbers
+    return act(actor, carry, root, obs, time == 0, step_bits(key_of(*seed), time))

@@ -1,4 +1,4 @@
-"""Score a policy, or record its episodes."""
+"""Recording a policy's episodes."""
 
 import functools
 from typing import Any, NamedTuple
@@ -8,16 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax import Environment, InputError
-from envs_jax.settings import check_number
+from envs_jax import Environment
 from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.tables import next_power_of_two, put, zero_rows
-from tpgjax.evaluation.row_by_row import play
+from tpgjax.evaluation.scoring import checked_episodes
 from tpgjax.heads import actions
-from tpgjax.learning.rollout import Moment, Starts, play_lanes
-from tpgjax.policies.policy import AnyPolicy, check_fit, check_policy
+from tpgjax.learning.rollout import Starts, Timestep, rollout
+from tpgjax.policies.policy import AnyPolicy
 
-MAX_EPISODES = 10**7
 _FIRST_RECORD = 2**20  # floats: few episodes need more, and a second compilation
 
 
@@ -31,7 +29,13 @@ class Trace(NamedTuple):
 
 
 def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) -> Trace:
-    """Return every step of the episodes that `evaluate` would play."""
+    """Return every step of the episodes that `evaluate` would play.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=3).policy
+    >>> trace(policy, policy.env, jax.random.key(0), episodes=2).obs.shape
+    (2, 500, 4)
+    """
     return _trace(policy, env, key, checked_episodes(policy, env, key, episodes), env.max_steps)[0]
 
 
@@ -49,26 +53,6 @@ def one_episode(policy: AnyPolicy, env: Environment, key: Array) -> tuple[np.nda
             return np.concatenate([record.obs[record.alive], last]), record.reward[record.alive]
 
 
-def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
-    """Refuse arguments that `evaluate` cannot serve."""
-    check_policy(policy)
-    if not hasattr(key, "dtype"):
-        raise InputError(f"key must come from jax.random.key(seed), not be {key!r:.100}")
-    check_fit(policy.env.name, policy.env.input_names, policy.env.action_space, env)
-    if env.labels != policy.env.labels:
-        raise InputError(
-            f"this policy's labels are {policy.env.labels!s:.200}; pass them as classes"
-        )
-    return check_number("episodes", episodes, int, 1, MAX_EPISODES)
-
-
-@functools.partial(jax.jit, static_argnames="episodes")
-def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
-    """Return float32[episodes], for an environment in JAX."""
-    starts = Starts.draw(env, key, episodes)
-    return play(env, policy.actor(), policy.root[None], jnp.int32(1), starts).returns[0]
-
-
 @functools.partial(jax.jit, static_argnames=["episodes", "capacity"])
 def _trace(
     policy: AnyPolicy, env: Environment, key: Array, episodes: int, capacity: int
@@ -76,13 +60,13 @@ def _trace(
     """Return a record, the last observations, and the steps. Beyond `capacity` it is not whole."""
     actor, starts = policy.actor(), Starts.draw(env, key, episodes)
     zeros, action = jnp.zeros(episodes, jnp.float32), actions.placeholder(actor.space, episodes)
-    room = zero_rows(Trace(starts.obs.T, action, zeros, zeros > 0), capacity)
+    empty = zero_rows(Trace(starts.obs.T, action, zeros, zeros > 0), capacity)
 
-    def watch(record: Trace, now: Moment) -> Trace:
+    def watch(record: Trace, now: Timestep) -> Trace:
         return put(record, now.time, Trace(now.obs, now.action, now.reward, now.alive))
 
     def record() -> tuple[tuple[Trace, Array], Array]:
-        end = play_lanes(env, actor, policy.root, starts, watch=watch, record=room)
+        end = rollout(env, actor, policy.root, starts, watch=watch, record=empty)
         return (end.record, end.obs), end.time
 
     recorded, steps = as_kernel(record)

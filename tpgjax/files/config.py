@@ -14,10 +14,10 @@ from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
 from envs_jax.own_code import imported
 from envs_jax.settings import check_number, look_up, unknown
-from tpgjax.algorithms import ALGORITHMS, Algorithm, Sarsa, TPGReinforce, best_for
+from tpgjax.algorithms import ALGORITHMS, Algorithm, best_for
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.files.access import check_version, error_context, read_bytes
-from tpgjax.files.migrations import VERSION, defaults_of
+from tpgjax.files.migrations import VERSION, defaults_of, without_removed
 from tpgjax.files.policy_file import check_savable, load_policy
 
 MAX_MEGABYTES = 1
@@ -56,20 +56,25 @@ class Config:
         if "grid" in given:
             raise InputError("a config with a grid is for `tpgjax sweep`")
         # A base's instructions must be named even for an algorithm that evolves no programs.
-        declared = algorithm.settings()
-        known = [*declared, *env_keys, *_KEYS, *["instructions"] * ("base" in given)]
+        declared, parts = algorithm.settings(), algorithm.part_names()
+        given = without_removed(given, algorithm)
+        known = [*declared, *parts, *env_keys, *_KEYS, *["instructions"] * ("base" in given)]
         for key in given:
             if key not in known:
                 raise unknown("setting", key, known)
 
-        choices = {"instructions", *(name for name, each in declared.items() if each.choices)}
+        choices = {
+            "instructions",
+            *parts,
+            *(name for name, each in declared.items() if each.choices),
+        }
         names = {key: str(given[key]) for key in sorted(choices) if ":" in str(given.get(key))}
         own = {key: imported(name) for key, name in names.items()}
-        settings = {name: value for name, value in (given | own).items() if name in declared}
+        settings = {k: v for k, v in (given | own).items() if k in declared or k in parts}
         if "preset" not in given:
             settings = defaults_of(version, algorithm, env) | settings
         if "base" in given:
-            if algorithm not in (TPGReinforce, Sarsa):
+            if not hasattr(algorithm, "base"):
                 raise InputError(
                     f"{algorithm.name} takes no base policy; did you mean 'tpg-reinforce'?"
                 )
@@ -86,7 +91,7 @@ class Config:
 
     @functools.cached_property
     def steps(self) -> int:
-        """How many generations a seed runs, those of any groundwork too."""
+        """How many generations a seed runs, those of an earlier stage too."""
         return sum(stage.steps for stage in (self.algo.earlier_stage(), self.algo) if stage)
 
     def toml(self) -> str:

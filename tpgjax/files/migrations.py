@@ -1,9 +1,11 @@
 """What changed between the versions of configs, sweep files and checkpoints.
 
-A run goes on with the method that it began with. So a change that adds a setting, or moves a
-default, adds a version here, and says what the settings were before it.
+A run goes on with the method that it began with. So a change that adds or removes a setting, moves
+a default or renames a part of a state adds a version here, and says how things were before it.
 """
 
+import logging
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +16,8 @@ from tpgjax.algorithms import Algorithm, TPGReinforce
 class _Change(NamedTuple):
     added: dict[str, Any]  # new settings, each with the value that gives the old method
     moved: Callable[[type[Algorithm], Environment], dict[str, Any]]  # the old defaults
+    removed: dict[str, dict[str, Any]]  # by algorithm: settings, with values for today's method
+    renamed: dict[str, str]  # patterns in the names of a checkpoint's arrays, with replacements
 
 
 def _unscaled_for_real_actions(algorithm: type[Algorithm], env: Environment) -> dict[str, Any]:
@@ -21,13 +25,44 @@ def _unscaled_for_real_actions(algorithm: type[Algorithm], env: Environment) -> 
     return {"scale_inputs": False} if is_real else {}
 
 
-_CHANGES = [_Change({"ranges": "declared"}, _unscaled_for_real_actions)]  # from version 1 on
+_CHANGES = [  # from version 1 on
+    _Change(
+        added={"ranges": "declared"},
+        moved=_unscaled_for_real_actions,
+        removed={"tpg-reinforce": {"critic": False, "critic_decay": 0.95}},
+        # The optimizer's state was that of (head, critic), and of no chain.
+        renamed={r"^(optimizer-.+?)-0-params-": r"\1-params-", "^optimizer-": "optimizer-1-"},
+    )
+]
 VERSION = 1 + len(_CHANGES)
 
 
 def added_since(version: int) -> dict[str, Any]:
     """Return the settings that a version lacked, with the values that give its method."""
     return {k: v for change in _CHANGES[version - 1 :][::-1] for k, v in change.added.items()}
+
+
+def removed_from(algorithm: type[Algorithm]) -> dict[str, Any]:
+    """Return the settings that an algorithm once had, with the values that give today's method."""
+    return {k: v for change in _CHANGES for k, v in change.removed.get(algorithm.name, {}).items()}
+
+
+def without_removed(given: dict[str, Any], algorithm: type[Algorithm]) -> dict[str, Any]:
+    """Drop a config's settings that are gone, and warn if that changes its method."""
+    removed = removed_from(algorithm)
+    for name in (name for name, value in removed.items() if given.get(name, value) != value):
+        logging.getLogger("tpgjax").warning("The setting %s is gone, and is ignored.", name)
+    kept = {name: value for name, value in given.items() if name not in removed}
+    # One episode has no baseline but a critic.
+    return kept | {"textbook": True} if given.get("critic") and given.get("batch") == 1 else kept
+
+
+def array_name(version: int, name: str) -> str:
+    """Return today's name for an array of a checkpoint of that version."""
+    for change in _CHANGES[version - 1 :]:
+        for pattern, replacement in change.renamed.items():
+            name = re.sub(pattern, replacement, name)
+    return name
 
 
 def defaults_of(version: int, algorithm: type[Algorithm], env: Environment) -> dict[str, Any]:
@@ -42,4 +77,4 @@ def as_in(version: int, algo: Algorithm) -> Algorithm:
     """Return the algorithm that the same arguments made in that version."""
     defaults = defaults_of(version, type(algo), algo.env)
     changes = {name: value for name, value in defaults.items() if name not in algo.given}
-    return algo.replace(**changes) if changes else algo
+    return algo.replace(**changes) if changes and not algo.preset_name else algo

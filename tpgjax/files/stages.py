@@ -1,20 +1,25 @@
 """The stage that a run is in, and the checkpoint from which it goes on."""
 
+import dataclasses
 import functools
+import hashlib
+import re
 from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
 
+import jax
 import numpy as np
 
 from tpgjax.algorithms.algorithm import Algorithm
 from tpgjax.evaluation.ranges import Ranges
 from tpgjax.files.checkpoints import Checkpoints, Entry, Place
-from tpgjax.files.identity import Identity, in_words
-from tpgjax.files.migrations import VERSION, as_in
-from tpgjax.files.names_1 import name_in_version_1
+from tpgjax.files.identity import LENGTHS, Identity, in_words
+from tpgjax.files.migrations import VERSION, added_since, as_in, removed_from
 
 
 class Stage:
-    """What an algorithm trains next: its groundwork, or else itself. Its seeds share one."""
+    """What an algorithm trains next: its earlier stage, or else itself. Its seeds share one."""
 
     def __init__(self, whole: Algorithm) -> None:
         self.whole, self.algo = whole, whole.earlier_stage() or whole
@@ -63,3 +68,39 @@ class Stage:
     @functools.cached_property
     def _earlier(self) -> list["Stage"]:
         return [Stage(as_in(version, self.whole)) for version in range(1, VERSION)]
+
+
+def name_in_version_1(algo: Algorithm, seed: int) -> str:
+    """Return the name by which a checkpoint of version 1 knows a run. It stored nothing else of it.
+
+    The name is empty if no run of that version can be known to be this one.
+    """
+    values, added = algo.values() | removed_from(type(algo)), added_since(1)
+    if any(values.pop(name, value) != value for name, value in added.items()):
+        return ""
+    if any(getattr(algo, name) for name in algo.part_names()):
+        return ""
+    if re.search(r"\.\.\.,|\s\.\.\.\s", repr(algo.env.values())):  # A long array was cut short.
+        return ""
+    settings = sorted((k, _outline(v)) for k, v in values.items() if k not in LENGTHS)
+    settings += [("measures", _outline(own))] if (own := getattr(algo, "measures", ())) else []
+    text = repr((algo.name, settings, algo.env.name, algo.env.values(), seed))
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
+    given = getattr(algo, "base", None), getattr(algo, "params", None)
+    fields = jax.tree.leaves_with_path(algo.env)
+    unnamed = [leaf for (key, *_), leaf in fields if key.name not in algo.env.settings()]
+    for leaf in [*jax.tree.leaves(given), *unnamed]:
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _outline(value: Any, depth: int = 12) -> Any:
+    """Look inside a user's objects: `optax.adam(0.1)` holds its rate in a closure."""
+    if isinstance(value, FunctionType):
+        code, cells = value.__code__, (cell.cell_contents for cell in value.__closure__ or ())
+        value = code.co_code, code.co_names, code.co_consts, value.__defaults__, *cells
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = type(value).__name__, *(getattr(value, f.name) for f in dataclasses.fields(value))
+    if isinstance(value, tuple):
+        return tuple(_outline(each, depth - 1) for each in value) if depth else ()
+    return value

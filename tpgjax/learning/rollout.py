@@ -1,4 +1,4 @@
-"""One individual playing a batch of episodes, which are the vector lanes."""
+"""One root playing a batch of episodes, each in a *lane* of the vectors."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,20 +16,25 @@ from tpgjax.backend.random import key_of
 from tpgjax.backend.tables import tree_where
 from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor, decide
-from tpgjax.learning.returns import Return, discounted
+from tpgjax.learning.returns import Return, all_finite, discounted
 from tpgjax.programs.program import count_input_slots
 
 
 class Starts(NamedTuple):
     """The beginnings of some episodes."""
 
-    keys: Array  # key[episodes]: with the step's number, the source of all later chance
+    keys: Array  # key[episodes]: with the step's number, the source of all later randomness
     states: Any  # [episodes]
     obs: Array  # float32[episodes, inputs]
 
     @staticmethod
     def draw(env: Environment, key: Array, episodes: int) -> "Starts":
-        """Draw episodes. Each depends on the key and its own number alone."""
+        """Draw episodes. Each depends on the key and its own number alone.
+
+        >>> import envs_jax
+        >>> Starts.draw(envs_jax.make("cartpole"), jax.random.key(0), episodes=8).obs.shape
+        (8, 4)
+        """
         split = jax.vmap(lambda episode: jax.random.split(jax.random.fold_in(key, episode)))
         keys = split(jnp.arange(episodes))
         states, obs = env.reset_many(keys[:, 0])
@@ -39,7 +44,7 @@ class Starts(NamedTuple):
         return starts
 
 
-class Moment(NamedTuple):
+class Timestep(NamedTuple):
     """One step of all lanes, for whoever records an episode. Lanes are on the last axis."""
 
     time: Array
@@ -50,7 +55,7 @@ class Moment(NamedTuple):
     carry: Any  # the actor's, after acting
 
 
-class Lanes(NamedTuple):
+class Rollout(NamedTuple):
     """A batch of episodes, in progress or at its end."""
 
     time: Array
@@ -66,7 +71,7 @@ class Lanes(NamedTuple):
 
 
 def step_bits(keys: Array, time: Array) -> Array:
-    """Return a random word for each lane's actor. Threefry would cost more than a decision."""
+    """Return random bits for each lane's actor. Threefry would cost more than a decision."""
     salt, seed = jax.random.key_data(keys).T[:2]
     return derive(derive(seed, time), salt)
 
@@ -87,21 +92,21 @@ def transition(
     obs, reward = jnp.float32(step.obs), jnp.float32(step.reward)
     # XLA vectorises a long product, unlike a long `all`. The weights keep the sum in range.
     summed = obs if count_input_slots(len(obs)) else (obs.T @ jnp.full(len(obs), 2**-20, "f"))[None]
-    finite = jnp.isfinite(summed).all(0) & jnp.isfinite(reward)
+    finite = all_finite(summed, reward)
     return states, obs, reward, finite, step.terminated | step.truncated
 
 
-def play_lanes(
+def rollout(
     env: Environment,
     actor: Actor,
-    who: Array,
+    root: Array,
     starts: Starts,
     used: Array | None = None,
     *,
     reuse: Any = None,
-    watch: Callable[[Any, Moment], Any] = lambda record, moment: record,
+    watch: Callable[[Any, Timestep], Any] = lambda record, moment: record,
     record: Any = None,
-) -> Lanes:
+) -> Rollout:
     """Play the `used` lanes, by default all, to their ends.
 
     Args:
@@ -112,41 +117,41 @@ def play_lanes(
     any_action = actions.placeholder(actor.space, len(used))
     env_fits = fits_kernel(transition, env, starts.keys, jnp.int32(0), starts.states, any_action)
 
-    def turned(lanes: Lanes) -> Lanes:
+    def transposed(now: Rollout) -> Rollout:
         """Many inputs are carried as the environment writes them, so that none is copied."""
-        return lanes if count_input_slots(actor.inputs) else lanes._replace(obs=lanes.obs.T)
+        return now if count_input_slots(actor.inputs) else now._replace(obs=now.obs.T)
 
-    def advance(lanes: Lanes) -> Lanes:
-        alive, words = lanes.alive == 1, step_bits(starts.keys, lanes.time)
+    def advance(now: Rollout) -> Rollout:
+        alive, bits = now.alive == 1, step_bits(starts.keys, now.time)
 
         def act() -> tuple[Any, Any]:
-            return decide(actor, who, lanes.carry, words, lanes.obs, alive)
+            return decide(actor, root, now.carry, bits, now.obs, alive)
 
         # If the environment keeps the whole loop out of a kernel, the decision is one by itself.
         action, carry = act() if env_fits else as_kernel(act)
         states, obs, reward, finite, ends = transition(
-            env, starts.keys, lanes.time, lanes.states, action
+            env, starts.keys, now.time, now.states, action
         )
-        weighed = discounted(reward, env.discount, lanes.time)
-        returns, lost = Return(lanes.returns, lanes.lost).plus(weighed, finite)
+        weighed = discounted(reward, env.discount, now.time)
+        returns, lost = Return(now.returns, now.lost).plus(weighed, finite)
         goes_on = jnp.int32(alive & finite & ~ends)
-        return Lanes(
-            time=lanes.time + 1,
-            states=tree_where(alive, states, lanes.states),
+        return Rollout(
+            time=now.time + 1,
+            states=tree_where(alive, states, now.states),
             obs=obs,
             carry=carry,
             alive=goes_on,
             playing=goes_on.sum(dtype=jnp.int32),
-            returns=jnp.where(alive, returns, lanes.returns),
+            returns=jnp.where(alive, returns, now.returns),
             lost=lost,
-            steps=lanes.steps + lanes.playing,
-            record=watch(lanes.record, Moment(lanes.time, lanes.obs, action, reward, alive, carry)),
+            steps=now.steps + now.playing,
+            record=watch(now.record, Timestep(now.time, now.obs, action, reward, alive, carry)),
         )
 
-    finite = jnp.isfinite(starts.obs).all(1)
+    finite = all_finite(starts.obs.T)
     alive = jnp.int32(used & finite)
     returns, lost = Return.start(finite)
-    first = Lanes(
+    first = Rollout(
         time=jnp.int32(0),
         states=starts.states,
         obs=starts.obs.T,
@@ -159,21 +164,9 @@ def play_lanes(
         record=record,
     )
 
-    def lasts(lanes: Lanes) -> Array:
-        return batch_max(lanes.playing > 0) & (lanes.time < env.max_steps)
+    def any_alive(now: Rollout) -> Array:
+        return batch_max(now.playing > 0) & (now.time < env.max_steps)
 
-    return turned(lax.while_loop(lasts, lambda at: turned(advance(turned(at))), turned(first)))
-
-
-def visited(env: Environment, actor: Actor, who: Array, starts: Starts) -> tuple[Array, Array]:
-    """Return one observation of each episode, drawn evenly, and the steps that this took."""
-
-    def watch(kept: Array, moment: Moment) -> Array:
-        draws = step_bits(starts.keys, ~moment.time) % jnp.uint32(moment.time + 1)
-        return jnp.where((moment.alive & (draws == 0))[None], moment.obs, kept)
-
-    def play() -> tuple[Array, Array]:
-        played = play_lanes(env, actor, who, starts, watch=watch, record=starts.obs.T)
-        return played.record.T, jnp.float32(played.steps)
-
-    return as_kernel(play)
+    return transposed(
+        lax.while_loop(any_alive, lambda at: transposed(advance(transposed(at))), transposed(first))
+    )

@@ -1,1 +1,7 @@
-"""Which roots survive."""
+"""Which roots survive: one file a scheme."""
+
+from tpgjax.selection.lexicase import lexicase
+from tpgjax.selection.tournament import tournament
+from tpgjax.selection.truncation import truncation
+
+SELECTIONS = {"truncation": truncation, "tournament": tournament, "lexicase": lexicase}

@@ -1,8 +1,9 @@
-"""Runs of one shape that advance together, dealt out to the devices."""
+"""Runs of one shape that advance together, shared among the devices."""
 
+import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -44,27 +45,38 @@ def _grow(algo: Algorithm, state: Any) -> tuple[Any, None]:
 
 
 def _champion(algo: Algorithm, state: Any) -> tuple[None, Any]:
-    return None, algo.champion(state)
+    return None, algo.final_policy(state)
+
+
+@functools.partial(jax.jit, inline=True)
+def _first_row(table: Any) -> Any:
+    return jax.tree.map(lambda array: array[0], table)
+
+
+@functools.partial(jax.jit, inline=True)
+def _as_table(row: Any) -> Any:
+    return jax.tree.map(lambda array: array[None], row)
 
 
 def _each(function: Callable[..., Any], mesh: Mesh, *tables: Any) -> Any:
-    """Apply a function to each run. One result stays dealt out; all hosts get the other."""
+    """Apply a function to each run. One result stays sharded; all hosts get the other."""
 
     def apply(*tables: Any) -> Any:
         if length(tables) == 1:
-            results = function(*jax.tree.map(lambda array: array[0], tables))
-            return jax.tree.map(lambda array: array[None], results)
+            return _as_table(function(*_first_row(tables)))
         if in_lock_step():
             return jax.vmap(function)(*tables)
         return lax.map(lambda row: function(*row), tables)
 
-    # A lone run deals out its own work.
-    dealt = PartitionSpec("cores") if length(tables) > 1 else PartitionSpec()
+    # A lone run shares out its own work.
+    sharded = PartitionSpec("cores") if length(tables) > 1 else PartitionSpec()
     if mesh.size > 1 and length(tables) > 1:
-        apply = jax.shard_map(apply, mesh=mesh, in_specs=dealt, out_specs=dealt, check_vma=False)
+        apply = jax.shard_map(
+            apply, mesh=mesh, in_specs=sharded, out_specs=sharded, check_vma=False
+        )
     # One process can read each device's part, so its devices need not wait for each other.
-    shared = PartitionSpec() if mesh.is_multi_process else dealt
-    places = NamedSharding(mesh, dealt), NamedSharding(mesh, shared)
+    shared = PartitionSpec() if mesh.is_multi_process else sharded
+    places = NamedSharding(mesh, sharded), NamedSharding(mesh, shared)
     return tuple(map(lax.with_sharding_constraint, apply(*tables), places))
 
 
@@ -96,14 +108,14 @@ def shape_of(algo: Algorithm) -> Any:
 
 
 class Batch:
-    """The states of some runs, on the devices. It has room for `size` runs or a few more."""
+    """The states of some runs, on the devices. It holds `size` runs or a few more."""
 
     def __init__(self, algos: Sequence[Algorithm], seeds: Sequence[int], size: int) -> None:
         self._mesh = Mesh(all_devices(), "cores")
         connect(self._mesh)
         cores = self._mesh.size if size > 1 else 1
         rounds = -(-size // cores)
-        # Runs are dealt out in turn, and the last one fills the places that are left.
+        # Devices take runs in turn, and the last one fills the places that are left.
         turns = np.arange(rounds * cores).reshape(rounds, cores).T.ravel()
         self._runs, self._rows = np.minimum(turns, len(algos) - 1), turns.argsort()[: len(algos)]
         self._algos = jax.tree.map(self._stack, *algos)
@@ -125,9 +137,9 @@ class Batch:
 
     def step(self, due: Sequence[bool], is_early: bool = False) -> list[Any]:
         """Advance the due runs. Returns the diagnostics of each, or None if it did not advance."""
-        marks = np.zeros(len(self._runs), bool)
-        marks[self._rows] = due
-        self._state, results = self._advance(marks)
+        is_due = np.zeros(len(self._runs), bool)
+        is_due[self._rows] = due
+        self._state, results = self._call(_step, self._state, is_due)
         infos, overflows = zip(*self._split(results), strict=True)
         if any(overflows):
             # Each capacity costs a compilation, and a pool that fills early will fill again.
@@ -173,9 +185,6 @@ class Batch:
         self._state = self._filled(
             lambda name, like: jax.device_put(arrays[name][self._runs], like.sharding)
         )
-
-    def _advance(self, due: np.ndarray) -> tuple[Any, Any]:
-        return self._call(_step, self._state, due)
 
     def _filled(self, fetch: Callable[[str, Array], Any]) -> Any:
         def fill(path: Any, like: Array) -> Array:
@@ -236,3 +245,42 @@ _name = functools.partial(jax.tree_util.keystr, simple=True, separator="-")
 
 def _is_key(array: Array) -> bool:
     return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+class HostBatch(Batch):
+    """One run that plays outside JAX. Its algorithm compiles the pure phases of a step itself."""
+
+    def __init__(self, algo: Algorithm, seed: int) -> None:
+        super().__init__([algo], [seed], 1)
+        self._algo = algo
+
+    def blank_info(self) -> Any:
+        return self._call(_step, self._state, ~self._everyone)[1][0]
+
+    def _call(self, function: Callable[..., Any], *tables: Any) -> Any:
+        if function in (_init, _grow):
+            return super()._call(function, *tables)
+        with use_devices(self._mesh.devices.tolist()), self._counting_compilation():
+            state = _first_row(tables[0])
+            if function is _champion:
+                return _as_table(_champion(self._algo, state))
+            if not tables[1][0]:  # Nothing plays in a state that has overflowed.
+                state = state._replace(overflow=~state.overflow)
+            state, info = self._algo.step(state)
+            return _as_table((state, (info, state.overflow)))
+
+    @contextlib.contextmanager
+    def _counting_compilation(self) -> Iterator[None]:
+        spans: list[tuple[float, float]] = []
+
+        def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
+            if event.startswith("/jax/core/compile"):  # An inner one ends first.
+                spans[:] = [span for span in spans if span[0] < start_time]
+                spans.append((start_time, end_time))
+
+        jax.monitoring.register_event_time_span_listener(note)
+        try:
+            yield
+        finally:
+            jax.monitoring.unregister_event_time_span_listener(note)
+            self.compile_seconds += sum(end - start for start, end in spans)

@@ -70,7 +70,8 @@ class Experiment:
 
         def record(point: RunFolder, seed: int, result: Any) -> None:
             entry = _save_and_test(point, seed, result)
-            if found := verdict(result.policy, result.history.best, entry["test_mean"] == -np.inf):
+            explores, fails_test = point.config.algo.explores, entry["test_mean"] == -np.inf
+            if found := verdict(result.policy, result.history.best, explores, fails_test):
                 self.verdicts[str(point.policy_path(seed).parent)] = found
             point.record_run(entry)
             on_run(point, entry)

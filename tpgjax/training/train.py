@@ -4,7 +4,6 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -12,13 +11,14 @@ from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
 from envs_jax.own_code.digests import digest
 from envs_jax.settings import check_number
-from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.algorithm import Algorithm, InfoT, PolicyT, StateT
+from tpgjax.algorithms.result import Result
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.evaluation.faults import announce, verdict
 from tpgjax.files.access import claimed
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.training.signals import held_signals
-from tpgjax.training.trainer import Result, Run, Trainer
+from tpgjax.training.trainer import Run, Trainer
 
 Folder = str | os.PathLike[str]
 
@@ -26,14 +26,14 @@ _CODE: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 
 
 def train(
-    algo: Algorithm,
+    algo: Algorithm[StateT, InfoT, PolicyT],
     generations: int | None = None,
     seed: int = 0,
     *,
-    callback: Callable[[int, Any], object] | None = None,
+    callback: Callable[[int, InfoT], object] | None = None,
     checkpoints: Folder | None = None,
     checkpoint_seconds: float | None = None,
-) -> Result:
+) -> Result[StateT, InfoT, PolicyT]:
     """Run an algorithm from a seed, growing its pools as needed, and return its champion.
 
     Args:
@@ -41,6 +41,10 @@ def train(
         callback: Called after each generation with its number, from 1, and its diagnostics.
         checkpoints: A folder in which to save the run, and from which the same call resumes it.
         checkpoint_seconds: Between two checkpoints; by default at least 30.
+
+    >>> import envs_jax, tpgjax
+    >>> train(tpgjax.TPG(envs_jax.make("cartpole")), generations=3).history.best.shape
+    (3,)
     """
     if not isinstance(algo, Algorithm):
         raise InputError(f"train takes an algorithm, such as tpgjax.TPG(env), not {algo!r:.100}")
@@ -57,16 +61,21 @@ def train(
 
 
 def train_many(
-    algos: Sequence[Algorithm],
+    algos: Sequence[Algorithm[StateT, InfoT, PolicyT]],
     seeds: Sequence[int],
     *,
-    callback: Callable[[int, int, Any], object] | None = None,
+    callback: Callable[[int, int, InfoT], object] | None = None,
     checkpoints: Folder | None = None,
     checkpoint_seconds: float | None = None,
-) -> list[Result]:
+) -> list[Result[StateT, InfoT, PolicyT]]:
     """`train` each algorithm from its seed. Runs of one shape are batched, and compile once.
 
     The callback gets a run's place in the lists first. The results' states hold NumPy arrays.
+
+    >>> import envs_jax, tpgjax
+    >>> algo = tpgjax.TPG(envs_jax.make("cartpole"), generations=3)
+    >>> len(train_many([algo, algo.replace(survival=0.5)], seeds=[0, 0]))
+    2
     """
     if len(algos) != len(seeds):
         raise InputError(f"{len(algos)} algorithms need as many seeds, not {len(seeds)}")
@@ -84,7 +93,10 @@ def train_many(
             saved = Checkpoints(path, checkpoint_seconds)
             results = dict(Trainer(report, saved, signals, keeps_record=True).train(runs))
     ordered = [results[run.index] for run in runs]
-    verdicts = (verdict(result.policy, result.history.best) for result in ordered)
+    verdicts = (
+        verdict(result.policy, result.history.best, algo.explores)
+        for algo, result in zip(algos, ordered, strict=True)
+    )
     announce({f"run {i}": each for i, each in enumerate(verdicts) if each}, len(runs))
     return ordered
 

@@ -6,53 +6,36 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import jax
 import numpy as np
 
 from tpgjax.algorithms.algorithm import Algorithm
-from tpgjax.algorithms.tpg import TPG
+from tpgjax.algorithms.result import Result
 from tpgjax.backend.hosts import highest
 from tpgjax.backend.loops import in_lock_step
 from tpgjax.evaluation.ranges import Ranges
-from tpgjax.evaluation.simulator import simulator
-from tpgjax.features.groups import FeatureSet
-from tpgjax.features.notation import notation
 from tpgjax.files.access import error_context
 from tpgjax.files.checkpoints import Checkpoints, Entry, Place
+from tpgjax.files.migrations import array_name
 from tpgjax.files.stages import Stage
-from tpgjax.training.batch import Batch, all_devices, batch_size, shape_of
-from tpgjax.training.host_batch import HostBatch
+from tpgjax.training.batch import Batch, HostBatch, all_devices, batch_size, shape_of
 from tpgjax.training.signals import Stopped
 
 _LOG = logging.getLogger("tpgjax")
 _MAX_MEMORY = 45  # per cent of a device, which leaves room for the pools to grow
 
 
-class Result(NamedTuple):
-    """What `train` returns."""
-
-    policy: Any
-    state: Any
-    history: Any  # the algorithm's diagnostics, each field as an array over the generations
-    train_seconds: float  # all but compilation; in a batch, this run's share
-    compile_seconds: float
-
-    def __repr__(self) -> str:
-        best, seconds = self.history.best, f"train_seconds={self.train_seconds:.3g}"
-        return f"Result({self.policy!r}, generations={len(best)}, best={best[-1]:g}, {seconds})"
-
-
 @dataclasses.dataclass(eq=False)
 class Run:
-    """An algorithm and a seed, on their way through the algorithm's groundwork and then itself."""
+    """An algorithm and a seed, on their way through the algorithm's stages."""
 
     index: int
     stage: Stage
     seed: int
     history: list[Any] = dataclasses.field(default_factory=list)
-    before: int = 0  # generations of the groundwork
+    before: int = 0  # generations of the earlier stage
     seconds: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
     place: Place | None = None  # from which it goes on
     ranges: Ranges | None = None
@@ -90,12 +73,14 @@ class Trainer:
             run.ranges = run.stage.ranges(run.place)
             run.seconds[1] += time.perf_counter() - start
         for some, batch in self._batches(runs, size):
+            with some[0].algo.open():
+                results = self._finish(some, batch)
             following = []
-            for run, result in zip(some, self._finish(some, batch), strict=True):
+            for run, result in zip(some, results, strict=True):
                 if run.stage.algo is run.stage.whole:
                     yield run.index, result
                 else:
-                    stage, done = Stage(run.stage.whole.replace(base=result.policy)), run.history
+                    stage, done = Stage(run.stage.whole.after(result.policy)), run.history
                     following.append(Run(run.index, stage, run.seed, done, len(done), run.seconds))
             if following:
                 yield from self.train(following, batch.size)
@@ -117,23 +102,23 @@ class Trainer:
             key = shape_of(run.algo), run.place and run.place.saved.path
             groups.setdefault(key, []).append(run)
         for group in groups.values():
-            if (env := group[0].algo.env).on_host:
-                with simulator(env) as opened:
-                    for run in group:
-                        yield [run], HostBatch(cast(TPG, run.algo), run.seed, opened)
+            if group[0].algo.on_host:
+                yield from (([run], HostBatch(run.algo, run.seed)) for run in group)
                 continue
             # On a CPU an empty place costs nothing, unlike compiling for another size.
-            room = size if size and not in_lock_step() else batch_size(len(group))
+            capacity = size if size and not in_lock_step() else batch_size(len(group))
             while group:
-                some = group[:room]
-                batch = Batch([run.algo for run in some], [run.seed for run in some], room)
-                (percent,) = highest(math.ceil(100 * batch.share_of_memory())) if room > 1 else (0,)
+                some = group[:capacity]
+                batch = Batch([run.algo for run in some], [run.seed for run in some], capacity)
+                (percent,) = (
+                    highest(math.ceil(100 * batch.share_of_memory())) if capacity > 1 else (0,)
+                )
                 if percent > _MAX_MEMORY:
-                    room = room * _MAX_MEMORY // percent
-                    room = room if room >= len(all_devices()) else 1
+                    capacity = capacity * _MAX_MEMORY // percent
+                    capacity = capacity if capacity >= len(all_devices()) else 1
                     continue
                 yield some, batch
-                group = group[room:]
+                group = group[capacity:]
 
     def _finish(self, runs: list[Run], batch: Batch) -> list[Result]:
         last, compiled = time.perf_counter() - batch.compile_seconds, 0.0
@@ -152,7 +137,7 @@ class Trainer:
             is_early = any(2 * len(run.history) < run.algo.steps for run in runs)
             for run, info in zip(runs, batch.step(due, is_early), strict=True):
                 if info is not None:
-                    self._note(run, type(info)(*map(_plain, info)))
+                    self._note(run, run.algo.readable(info))
             if self.checkpoints:
                 stop, is_time = highest(max(self.signals, default=0), self.checkpoints.is_due())
                 is_last = self.keeps_record and not any(run.is_due for run in runs)
@@ -180,20 +165,19 @@ class Trainer:
         saved, rows = places[0].saved, [place.row for place in places]
         arrays = saved.arrays()
         with error_context(saved.path):
-            batch.restore({name: array[rows] for name, array in arrays.items()})
+            batch.restore({array_name(saved.version, k): a[rows] for k, a in arrays.items()})
         like = batch.blank_info()
-        kinds = [np.str_ if isinstance(each, FeatureSet) else each.dtype.type for each in like]
         for run, row in zip(runs, rows, strict=True):
             run.seconds = np.array(saved.entries[row].seconds)
             for values in saved.entries[row].history:
-                self._note(run, type(like)(*(k(v) for k, v in zip(kinds, values, strict=True))))
+                self._note(run, type(like)(*map(_typed, values, like)))
+
+
+def _typed(value: Any, like: Any) -> Any:
+    return np.str_(value) if isinstance(value, str) else like.dtype.type(value)
 
 
 def _entry(run: Run) -> Entry:
     history = [[value.item() for value in info] for info in run.history[run.before :]]
     identity, ranges = run.stage.identity, run.ranges and np.array(run.ranges).tolist()
     return Entry(identity.name(run.seed), history, run.seconds.tolist(), run.seed, identity, ranges)
-
-
-def _plain(value: Any) -> Any:
-    return np.str_(", ".join(notation(value))) if isinstance(value, FeatureSet) else value
