@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def effort():
+def optimise_only_common_shapes():
     """Optimise no machine code in this process, except for training on the common shapes."""
     from tests.helpers import is_common, optimised  # It starts XLA, so the flags must be set.
 

@@ -8,10 +8,10 @@ import jax
 import pytest
 
 # Compilation takes most of the time, and a third less with these. XLA reads them on first use.
-HASTE = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
-HASTE += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+FLAGS = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
+FLAGS += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("XLA_FLAGS", " ".join(HASTE))
+os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -16,6 +16,7 @@ from tpgjax.algorithms.sarsa import Sarsa, TabularSarsa
 from tpgjax.algorithms.tpg import TPG, TPGActionPrograms, TPGMemory
 from tpgjax.algorithms.variation import breed, remutate
 from tpgjax.backend.devices import use_all_cores, use_devices
+from tpgjax.backend.hosts import join_hosts
 from tpgjax.backend.loops import use_schedule
 from tpgjax.evaluation import evaluator_for
 from tpgjax.evaluation.evaluator import Evaluation, Evaluator, Lineup, Moments
@@ -56,7 +57,6 @@ from tpgjax.programs.program import Line, Machine, Program
 from tpgjax.programs.tape import Tape
 from tpgjax.selection import lexicase, tournament, truncation
 from tpgjax.selection.selection import Population, Selection
-from tpgjax.training.hosts import join_hosts
 from tpgjax.training.train import train, train_many
 
 if TYPE_CHECKING:

@@ -13,8 +13,7 @@ import pytest
 
 import tpgjax
 from envs_jax import InputError
-from tpgjax.backend import devices
-from tpgjax.training import hosts
+from tpgjax.backend import devices, hosts
 
 NAMES = {"here": "127.0.1.1", "localhost": "127.0.0.1", "own": "203.0.113.1", "far": "203.0.113.2"}
 

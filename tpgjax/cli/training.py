@@ -13,7 +13,7 @@ from typer import Exit, Option
 
 from envs_jax import Classification, InputError
 from envs_jax.settings import LARGEST, check_number
-from tpgjax.backend.hosts import is_first_host
+from tpgjax.backend.hosts import is_first_host, join_hosts
 from tpgjax.backend.loops import use_schedule
 from tpgjax.cli.progress import train_with_progress
 from tpgjax.evaluation.scoring import TEST_EPISODES
@@ -21,7 +21,6 @@ from tpgjax.export.text import score, table
 from tpgjax.files.access import write_text
 from tpgjax.files.folder import score_name
 from tpgjax.training.experiment import Experiment
-from tpgjax.training.hosts import join_hosts
 from tpgjax.training.signals import Stopped, exit_on_second_signal
 
 Plan = AbstractContextManager[Experiment]  # Entering it claims the folder.
@@ -63,9 +62,9 @@ def _train(
     elif hosts is not None or process is not None:
         raise InputError("--hosts and --process go together")
     with use_schedule(schedule), plan() as experiment:
-        words = ["tpgjax", "resume", str(experiment.path)]
-        words += ["--schedule", schedule] * (schedule != "auto")
-        stopped = f"Stopped. To go on: {shlex.join(words)}\n" * is_first_host()
+        resume = ["tpgjax", "resume", str(experiment.path)]
+        resume += ["--schedule", schedule] * (schedule != "auto")
+        stopped = f"Stopped. To go on: {shlex.join(resume)}\n" * is_first_host()
         try:
             with exit_on_second_signal(stopped):
                 train_with_progress(experiment, checkpoint_seconds)

@@ -88,17 +88,17 @@ def plot_sweep(scores: Mapping[str, Sequence[float]], name: str = "test mean") -
     <Figure size 1140x170 with 1 Axes>
     """
     figure, axes = new_plot(11.4, 1.1 + 0.3 * len(scores), grid="x")
-    marks: dict[str, Any] = {}
+    handles: dict[str, Any] = {}
     for row, each in enumerate(scores.values()):
         if len(each) == 0:
             continue
         seeds = np.sort(each)[np.linspace(0, len(each) - 1, min(len(each), _MAX_DOTS), dtype=int)]
-        (marks["seeds"],) = axes.plot(seeds, [row] * len(seeds), "|", color=colour(1), ms=11)
-        (marks["95% interval"],) = axes.plot(interval(each), [row, row], color=colour(0), lw=2)
-        (marks["mean"],) = axes.plot(np.mean(each), row, "o", color=colour(0))
+        (handles["seeds"],) = axes.plot(seeds, [row] * len(seeds), "|", color=colour(1), ms=11)
+        (handles["95% interval"],) = axes.plot(interval(each), [row, row], color=colour(0), lw=2)
+        (handles["mean"],) = axes.plot(np.mean(each), row, "o", color=colour(0))
     names = [printable(label, 70) for label in scores]
     axes.set_yticks(range(len(names)), names, color=INK, **PLAIN)
     axes.set_ylim(len(names) - 0.4, -0.6)
     name_axes(axes, name)
-    add_legend(figure, marks, columns=3)
+    add_legend(figure, handles, columns=3)
     return figure

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from envs_jax import Classification, InputError
+from tpgjax.algorithms.result import Result
 from tpgjax.backend.hosts import is_first_host, on_first_host
 from tpgjax.evaluation.faults import Verdict, announce, verdict
 from tpgjax.evaluation.scoring import score_on_test, score_on_validation
@@ -68,7 +69,7 @@ class Experiment:
                     signals.append(signal.SIGTERM)
                 on_generation(point, seed, generation, info)
 
-        def record(point: RunFolder, seed: int, result: Any) -> None:
+        def record(point: RunFolder, seed: int, result: Result) -> None:
             entry = _save_and_test(point, seed, result)
             explores, fails_test = point.config.algo.explores, entry["test_mean"] == -np.inf
             if found := verdict(result.policy, result.history.best, explores, fails_test):
@@ -103,7 +104,7 @@ class Experiment:
             self.sweep.write_results(self.path, self.points)
 
 
-def _save_and_test(point: RunFolder, seed: int, result: Any) -> dict[str, Any]:
+def _save_and_test(point: RunFolder, seed: int, result: Result) -> dict[str, Any]:
     """Save and test a seed's champion. Returns its entry for the summary."""
     policy, path = result.policy, point.policy_path(seed)
     save_policy(policy, path)
