@@ -76,14 +76,14 @@ def decide(machine, graph, team, inputs, noise=None):
 
 
 class Memory:
-    """One episode's memory. `coins(n)` gives bool[rows, columns] for a step's n-th write."""
+    """One episode's memory. `written(n)` gives bool[rows, columns] for a step's n-th write."""
 
     def __init__(self, machine):
         self.cells = np.zeros((len(machine.memory), machine.registers, 1), np.float32)
-        self.coins, self.writes = None, 0
+        self.written, self.writes = None, 0
 
     def write(self, registers):
-        self.cells = np.where(self.coins(self.writes)[..., None], registers, self.cells)
+        self.cells = np.where(self.written(self.writes)[..., None], registers, self.cells)
         self.writes += 1
 
 
@@ -94,9 +94,9 @@ class Player:
         self.machine, self.graph, self.root = machine, graph, root
         self.memory, self.registers = Memory(machine), {}
 
-    def step(self, obs, coins=None):
+    def step(self, obs, written=None):
         """Return the winning atomic learner, and the bids of each visited team."""
-        self.memory.coins, self.memory.writes = coins, 0
+        self.memory.written, self.memory.writes = written, 0
         team, bids = self.root, {}
         while team >= 0:
             members = self.graph.teams.members[team, : self.graph.teams.size[team]]
