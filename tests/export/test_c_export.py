@@ -18,7 +18,7 @@ import tpgjax
 from envs_jax import Box, Discrete, InputError, Mixed
 from experiments.benchmarks.c_policy import CC, CPolicy
 from tests.helpers import STORED, Guess, load_content, policy_content
-from tpgjax.files.head_file import describe_space
+from tpgjax.files.policy_format import describe_space
 from tpgjax.programs.instructions import BUILT_IN
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")

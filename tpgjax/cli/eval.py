@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from envs_jax import Classification, InputError
-from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
+from tpgjax.cli.policies import Env, Instructions, OwnHead, PolicyFile, load, refuse_same
 from tpgjax.evaluation.scoring import key_of_test, score_on_test
 from tpgjax.evaluation.tracing import checked_episodes
 from tpgjax.export.text import score
@@ -25,9 +25,10 @@ def command(
     gif: Annotated[Path | None, Option(help="Write the first episode to this GIF.")] = None,
     env: Env = None,
     instructions: Instructions = None,
+    head: OwnHead = None,
 ) -> None:
     """Score a saved policy in the environment that it was trained in."""
-    loaded = load(policy, env, instructions)
+    loaded = load(policy, env, instructions, head)
     if gif is not None:
         if gif.suffix.lower() != ".gif":
             raise InputError(f"{gif}: an animation's name must end in .gif")

@@ -9,7 +9,7 @@ from typer import Option
 
 from envs_jax import InputError
 from tpgjax.backend.random import seed_key
-from tpgjax.cli.policies import Env, Instructions, PolicyFile, load, refuse_same
+from tpgjax.cli.policies import Env, Instructions, OwnHead, PolicyFile, load, refuse_same
 from tpgjax.evaluation import usage
 from tpgjax.evaluation.scoring import TEST_EPISODES, score_on_test
 from tpgjax.export.c_export import c_paths, export_c
@@ -36,10 +36,11 @@ def command(
     prefix: Annotated[str | None, Option(help="Of C's names; by default the file's name.")] = None,
     env: Env = None,
     instructions: Instructions = None,
+    head: OwnHead = None,
 ) -> None:
     """Write a policy as C, as a graph for Graphviz, or as a policy file."""
     format = format or _format_of(out)
-    loaded: Any = load(policy, env, instructions)
+    loaded: Any = load(policy, env, instructions, head)
     targets = c_paths(out) if format == "c" else (out,)
     for target in targets:
         refuse_same(policy, target, "--out")

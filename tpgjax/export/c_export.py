@@ -2,17 +2,31 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
-from envs_jax import InputError
-from tpgjax.export.c_action import action_struct
+import numpy as np
+
+import envs_jax
+from envs_jax import Box, Environment, InputError
+from envs_jax.spaces import parts_of
 from tpgjax.export.c_features import feature_decision
 from tpgjax.export.c_graph import graph_decision
 from tpgjax.export.c_runtime import RUNTIME
-from tpgjax.export.c_unit import Unit, braced, function, identifier, indented, quoted, words_in
+from tpgjax.export.c_unit import (
+    Unit,
+    braced,
+    function,
+    identifier,
+    indented,
+    quoted,
+    string,
+    words_in,
+)
+from tpgjax.export.numerals import interval
 from tpgjax.files.access import error_context, write_text
-from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.policies.policy import Policy, check_policy
+from tpgjax.policies.policy import AnyPolicy, Policy, check_policy
 
 _HEADER = """\
 // A policy for {environment}, exported by tpgjax.
@@ -41,7 +55,7 @@ typedef struct {{
 // Begin an episode.
 void {prefix}_reset({prefix}_state *state);
 
-// Decide on the inputs. {chance}
+// Decide on the inputs. {randomness}
 {prefix}_action {prefix}_act({parameters});
 
 #ifdef __cplusplus
@@ -73,7 +87,7 @@ void {prefix}_reset({prefix}_state *state)
 
 
 def export_c(
-    policy: Policy | FeaturePolicy, path: str | os.PathLike[str], prefix: str | None = None
+    policy: AnyPolicy, path: str | os.PathLike[str], prefix: str | None = None
 ) -> tuple[Path, Path]:
     """Write a policy as C99, and its header beside it. Returns both paths, the source's first.
 
@@ -105,7 +119,7 @@ def c_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
     return paths
 
 
-def _texts(policy: Policy | FeaturePolicy, prefix: str, header: str) -> tuple[str, str]:
+def _texts(policy: AnyPolicy, prefix: str, header: str) -> tuple[str, str]:
     env = policy.env
     unit = Unit(prefix, env.input_names)
     unit.definitions |= RUNTIME
@@ -113,12 +127,12 @@ def _texts(policy: Policy | FeaturePolicy, prefix: str, header: str) -> tuple[st
         decision = graph_decision(unit, policy)
     else:
         decision = feature_decision(unit, policy)
-    fields, fill = action_struct(unit, env, decision.parts)
+    fields, fill = _action_struct(unit, env, decision.parts)
     body = [*decision.lines, f"{prefix}_action action;", *fill, "return action;"]
-    parameters = [f"{prefix}_state *state", f"const float inputs[{prefix}_inputs]", "uint32_t word"]
+    parameters = [f"{prefix}_state *state", f"const float inputs[{prefix}_inputs]", "uint32_t bits"]
     act = function(f"{prefix}_action {prefix}_act", parameters, body)
     shared = {"prefix": prefix, "environment": quoted(env.name)}
-    is_random = "word" in words_in(*body)
+    is_random = "bits" in words_in(*body)
     return _SOURCE.format(
         header=header,
         inputs=braced(unit.inputs),
@@ -130,7 +144,48 @@ def _texts(policy: Policy | FeaturePolicy, prefix: str, header: str) -> tuple[st
         count=len(env.input_names),
         state="\n".join(indented(unit.fields or ["char unused; // It remembers nothing."])),
         action="\n".join(indented(fields)),
-        chance="Pass a new random word on each step." if is_random else "The word is not used.",
+        randomness="Pass new random bits on each step." if is_random else "The bits are not used.",
         parameters=", ".join(parameters),
         **shared,
     )
+
+
+def _action_struct(
+    unit: Unit, env: Environment, decided: list[list[str]]
+) -> tuple[list[str], list[str]]:
+    """Return the fields of the struct, and the statements that fill in `action`."""
+    space, fields, lines = env.action_space, [], []
+    foreign = env.name.partition(":")[0] in envs_jax.LIBRARIES
+    for i, (part, values) in enumerate(zip(parts_of(space), decided, strict=True)):
+        start = cast(Any, env).spaces.starts[i] if foreign else 0
+        suffix = str(i) * (part is not space)
+        if isinstance(part, Box):
+            ranges = " ".join(map(interval, part.low, part.high))
+            if i in env.rounded_actions:
+                values, ranges = [f"rintf({value})" for value in values], f"{ranges}, and whole"
+            fields.append(f"float real{suffix}[{len(values)}]; // in {ranges}")
+            lines += [f"action.real{suffix}[{k}] = {value};" for k, value in enumerate(values)]
+        else:
+            kind = "int32_t" if abs(start) + part.n < 2**31 else "int64_t"
+            fields.append(f"{kind} choice{suffix}; // {start} to {start + part.n - 1}")
+            shift = f"({kind}){start} + " * bool(start)
+            lines.append(f"action.choice{suffix} = {shift}{values[0]};")
+    if env.labels and not foreign:
+        kind, labels = _literals(np.array(env.labels).tolist())
+        rows = indented(f"{label}," for label in labels)
+        unit.define("labels", "\n".join([f"static {kind}const labels[] = {{", *rows, "};"]))
+        fields.append(f"{kind}label; // what the choice stands for")
+        lines.append("action.label = labels[action.choice];")
+    elif env.labels and isinstance(first := env.labels[0], tuple):  # a Box of whole numbers
+        rows = indented(f"{braced(map(str, label))}," for label in env.labels)
+        head = f"static const int64_t labels[][{len(first)}] = {{"
+        unit.define("labels", "\n".join([head, *rows, "};"]))
+        fields.append(f"int64_t label[{len(first)}]; // what the choice stands for")
+        lines.append("memcpy(action.label, labels[action.choice], sizeof action.label);")
+    return fields, lines
+
+
+def _literals(labels: Sequence[Any]) -> tuple[str, list[str]]:
+    if all(isinstance(x, int | float) and x % 1 == 0 and abs(x) < 2**63 for x in labels):
+        return "int64_t ", [str(int(label)) for label in labels]
+    return "const char *", [string(str(label)) for label in labels]

@@ -5,30 +5,30 @@ import string
 import numpy as np
 
 from envs_jax import InputError
-from tpgjax.export.c_action import Decision
 from tpgjax.export.c_programs import Programs
-from tpgjax.export.c_unit import Unit, identifiers, linear, number, quoted
-from tpgjax.export.lowered import lowered, unpacked
+from tpgjax.export.c_unit import Decision, Unit, identifiers, linear, number, quoted
+from tpgjax.export.trees import lowered
 from tpgjax.features.encoding import Axis, LoweredSet
 from tpgjax.features.notation import notation
 from tpgjax.features.programs import LoweredPrograms
 from tpgjax.features.vocabulary import Vocabulary
 from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.programs.expressions import from_tape
 
 
 def feature_decision(unit: Unit, policy: FeaturePolicy) -> Decision:
     """Write a feature agent."""
     actor, features, actions = lowered(policy), policy.features, policy.weights.shape[1]
     table = unit.table("weights", np.asarray(policy.weights)[: sum(features.group_sizes())])
-    lines, bids = _bids(unit, actor.gauges) if actor.gauges else ([], [])
-    tiling, inputs = actor.lowered, [*(f"inputs[{place}]" for place in unit.inputs), *bids]
+    lines, bids = _bids(unit, actor.programs) if actor.programs else ([], [])
+    tiling, inputs = actor.tiling, [*(f"inputs[{place}]" for place in unit.inputs), *bids]
     lines += [*_measurements(unit, tiling, inputs), f"float values[{actions}] = {{0}};"]
     for group, text in enumerate(notation(features, exact=True)):
         axes = list(map(Axis._make, zip(*(each[group] for each in tiling.axes), strict=True)))
         places = [str(tiling.first[group]), *map(_place, axes[: tiling.depths[group]])]
         row = (" + " if len(places) == 2 else "\n    + ").join(places)
         lines += [f"// {quoted(text)}", f"accumulate(values, {actions}, {table}[{row}]);"]
-    return Decision(lines, [[f"any_largest(values, {actions}, word)"]])
+    return Decision(lines, [[f"any_largest(values, {actions}, bits)"]])
 
 
 def _place(axis: Axis) -> str:
@@ -36,11 +36,11 @@ def _place(axis: Axis) -> str:
     return f"{axis.stride} * " * int(axis.stride > 1) + f"tile(m{axis.measurement}, {numbers})"
 
 
-def _bids(unit: Unit, gauges: LoweredPrograms) -> tuple[list[str], list[str]]:
+def _bids(unit: Unit, pool: LoweredPrograms) -> tuple[list[str], list[str]]:
     """Define the programs. Returns the lines that must come first, and each one's scaled bid."""
-    programs, bids = Programs(unit, gauges.tape.machine), []
-    for i, program in enumerate(unpacked(gauges.tape, len(gauges.scaling))):
-        (gain, bias), name = gauges.scaling[i], programs.define(f"bid_{i}", *program)
+    programs, bids = Programs(unit, pool.tape.machine), []
+    for i, program in enumerate(from_tape(pool.tape, len(pool.scaling))):
+        (gain, bias), name = pool.scaling[i], programs.define_bid(f"bid_{i}", program)
         bids.append(f"({linear([(gain, programs.call(name))], bias)})")
     return programs.prologue, bids
 

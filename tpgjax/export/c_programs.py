@@ -1,20 +1,15 @@
-"""Lowered programs as straight-line C functions."""
+"""Expression trees as straight-line C."""
 
-from collections.abc import Sequence
-from typing import Any
+import textwrap
 
 import numpy as np
 
 from envs_jax import InputError
-from tpgjax.export.c_unit import Unit, braced, identifiers, linear, number, words_in
-from tpgjax.export.lowered import terms
+from tpgjax.export.c_unit import Unit, braced, identifiers, linear, words_in
+from tpgjax.programs.expressions import Bid, Call, Cell, Formulas, Input, Sum, Term
+from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.memory import MULTIPLIER, thresholds
 from tpgjax.programs.program import Machine
-from tpgjax.programs.tape import Entry, Node, Value
-
-
-def _scaled(raw: str, gain: Any, bias: Any) -> str:
-    return f"clamp({linear([(gain, raw)], bias)})"
 
 
 class Programs:
@@ -26,109 +21,125 @@ class Programs:
     def __init__(self, unit: Unit, machine: Machine) -> None:
         self.unit, self.machine = unit, machine
         self.parameters = {"x": "const float *x"}
-        self.prologue = self._load() if machine.input_slots else ["const float *x = inputs;"]
+        self.prologue = ["const float *x = inputs;"]
+        if count := machine.input_slots:
+            loads = [f"x[{unit.inputs[i]}] = {self._scaled('inputs', i)};" for i in range(count)]
+            self.prologue = [f"float x[{count}];", *loads]
         if machine.memory or machine.lasting_registers:
             self.parameters["state"] = f"{unit.prefix}_state *state"
         if machine.memory:
             self._define_memory()
-        self._operations = identifiers((each.name for each in machine.instructions), "_op")
+        self._operations: dict[Instruction, str] = {}
 
     def call(self, name: str, *more: str) -> str:
         """Call a function that takes the `parameters`."""
         return f"{name}({', '.join([*self.parameters, *more])})"
 
-    def define(self, name: str, nodes: Sequence[Node], entry: Entry, returns: bool = True) -> str:
-        """Define a program that `returns` its one output, or else puts its outputs in `y`.
-
-        If its registers last, it takes them as `r`.
-        """
-        machine, parameters = self.machine, [*self.parameters.values()]
-        slots = {
-            i: f"x[{place}]" for i, place in enumerate(self.unit.inputs[: machine.input_slots])
-        }
-        slots |= {machine.input_slots + r: f"r{r}" for r in range(machine.registers)}
-        slots |= {int(node.slot): f"t{i}" for i, node in enumerate(nodes, 1)}
-
-        def text(value: Value) -> str:
-            return linear(((scale, slots[slot]) for slot, scale in terms(value)), value.offset)
-
-        def clamped(value: Value) -> str:
-            # Whatever is in a slot has been clamped.
-            scales = [abs(scale) for _, scale in terms(value)]
-            is_plain = not scales or (scales == [1] and not value.offset)
-            return text(value) if is_plain else f"clamp({text(value)})"
-
-        body = [f"const float r{r} = r[{r}];" for r in range(len(entry.carried))]
-        for node in nodes:
-            if machine.instructions[node.op].writes_memory:
-                values = ", ".join(map(clamped, node.registers))
-                body.append(f"remember(state, (const float[]){{{values}}});")
-            else:
-                result = self._operation(node, text(node.a), self._operand(node, text(node.b)))
-                body.append(f"const float {slots[int(node.slot)]} = {result};")
-        if entry.carried:
+    def define_bid(self, name: str, program: Formulas) -> str:
+        """Define a function that returns the one output. It takes lasting registers as `r`."""
+        parameters, body = [*self.parameters.values()], []
+        if self.machine.lasting_registers:
             parameters.append("float *r")
-            read = words_in(*body[len(entry.carried) :], *map(text, entry.outputs + entry.carried))
-            body += [
-                f"r[{r}] = {clamped(value)};"
-                for r, value in enumerate(entry.carried)
-                if f"r{r}" in read
-            ]
-        if returns:
-            body.append(f"return {clamped(entry.outputs[0])};")
-        else:
-            parameters.append("float *y")
-            body += [f"y[{i}] = {clamped(value)};" for i, value in enumerate(entry.outputs)]
-        return self.unit.function("float" if returns else "void", name, parameters, body)
+            body = [f"const float r{r} = r[{r}];" for r in range(self.machine.registers)]
+        body += [*self._statements(program), f"return {self._clamped(program.outputs[0])};"]
+        return self.unit.function("float", name, parameters, body)
 
-    def _load(self) -> list[str]:
-        """Return the statements that scale the inputs into `x`."""
-        lines, scaling = [f"float x[{self.machine.input_slots}];"], self.machine.scaling
-        for i, place in enumerate(self.unit.inputs[: self.machine.input_slots]):
-            gain, bias = (1, 0) if scaling is None else np.asarray(scaling)[i]
-            lines.append(f"x[{place}] = {_scaled(f'inputs[{place}]', gain, bias)};")
-        return lines
+    def define_outputs(self, name: str, program: Formulas, *more: str) -> str:
+        """Define a function that takes `more` parameters, and last the `y` for its outputs."""
+        body = self._statements(program)
+        for i, output in enumerate(program.outputs):
+            line = f"y[{i}] = {self._clamped(output)};"
+            body.append(
+                textwrap.fill(
+                    line,
+                    96,
+                    subsequent_indent="    ",
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
+            )
+        parameters = [*self.parameters.values(), *more, "float *y"]
+        return self.unit.function("void", name, parameters, body)
 
-    def _operand(self, node: Node, from_slots: str) -> str:
-        if "m" in self.machine.instructions[node.op].reads:
-            return f"state->memory[{node.cell}]"
-        if node.input is None or not (node.input.scale[0] or node.input.offset):
-            return from_slots
-        (i,), (gain,), bias = node.input
-        return _scaled(f"x[{self.unit.inputs[i]}]", gain, bias)
+    def _statements(self, program: Formulas) -> list[str]:
+        lines = [
+            f"const float {name} = {self._sum(value)};" if name else f"{self._sum(value)};"
+            for name, value in program.statements
+        ]
+        return lines + [f"r[{r}] = {self._clamped(value)};" for r, value in program.carried]
 
-    def _operation(self, node: Node, a: str, b: str) -> str:
-        instruction = self.machine.instructions[node.op]
+    def _sum(self, total: Sum) -> str:
+        return linear(((factor, self._term(term)) for factor, term in total.terms), total.constant)
+
+    def _clamped(self, total: Sum) -> str:
+        sizes = [abs(factor) for factor, _ in total.terms]
+        is_plain = not sizes or (sizes == [1] and not total.constant)  # Each term is clamped.
+        return self._sum(total) if is_plain else f"clamp({self._sum(total)})"
+
+    def _term(self, term: Term) -> str:
+        match term:
+            case Input(i):
+                return (
+                    f"x[{self.unit.inputs[i]}]"
+                    if self.machine.input_slots
+                    else self._scaled("x", i)
+                )
+            case Cell(row, column):
+                return f"state->memory[{row * self.machine.registers + column}]"
+            case Bid(i):
+                return f"features[{i}]"
+            case Call(instruction, registers) if instruction.writes_memory:
+                values = ", ".join(map(self._clamped, registers))
+                return f"remember(state, (const float[]){{{values}}})"
+            case Call(instruction, arguments):
+                given = dict(zip("abk", map(self._sum, arguments), strict=True))
+                return self._operation(instruction, given)
+        return term.name
+
+    def _scaled(self, raw: str, i: int) -> str:
+        scaling = self.machine.scaling
+        gain, bias = (1, 0) if scaling is None else np.asarray(scaling)[i]
+        return f"clamp({linear([(gain, f'{raw}[{self.unit.inputs[i]}]')], bias)})"
+
+    def _operation(self, instruction: Instruction, arguments: dict[str, str]) -> str:
+        """Call an instruction's function, with those arguments that it uses."""
         if not instruction.c:
             raise InputError(
                 f"the instruction {instruction.name} has no C form; give it one, as in c='a + b'"
             )
-        used = words_in(instruction.c)
-        given = {k: v for k, v in {"a": a, "b": b, "k": number(node.constant)}.items() if k in used}
-        parameters, body = [f"float {each}" for each in given], [f"return clamp({instruction.c});"]
-        name = self.unit.function("inline float", self._operations[node.op], parameters, body)
-        return f"{name}({', '.join(given.values())})"
+        used = [each for each in arguments if each in words_in(instruction.c)]
+        if instruction not in self._operations:
+            *_, name = identifiers([each.name for each in [*self._operations, instruction]], "_op")
+            parameters, body = (
+                [f"float {each}" for each in used],
+                [f"return clamp({instruction.c});"],
+            )
+            self._operations[instruction] = self.unit.function(
+                "inline float", name, parameters, body
+            )
+        return f"{self._operations[instruction]}({', '.join(arguments[each] for each in used)})"
 
     def _define_memory(self) -> None:
         unit, rows, columns = self.unit, len(self.machine.memory), self.machine.registers
         unit.fields += [
             f"float memory[{rows} * {columns}]; // row by row",
-            f"uint32_t dice[{columns}]; // for each column, the seed of the next write",
+            f"uint32_t seeds[{columns}]; // for each column, the seed of the next write",
         ]
         self.prologue.append(
-            f"for (uint32_t k = 0; k < {columns}; k++) state->dice[k] = derive(word, k) | 1;"
+            f"for (uint32_t k = 0; k < {columns}; k++) state->seeds[k] = derive(bits, k) | 1;"
         )
-        heights = braced(f"{bar}u" for bar in thresholds(self.machine.memory))
+        limits = braced(f"{each}u" for each in thresholds(self.machine.memory))
         body = [
-            "// Register k goes to column k of each row whose coin is above its bar.",
-            f"static const uint32_t bars[] = {heights};",
+            "// Register k goes to column k of each row whose draw is above its threshold.",
+            f"static const uint32_t thresholds[] = {limits};",
             f"for (int k = 0; k < {columns}; k++) {{",
-            "    uint32_t coin = state->dice[k];",
+            "    uint32_t draw = state->seeds[k];",
             f"    for (int row = 0; row < {rows}; row++) {{",
-            f"        coin *= 0x{MULTIPLIER:X}u;",
-            f"        if (coin > bars[row]) state->memory[row * {columns} + k] = registers[k];",
+            f"        draw *= 0x{MULTIPLIER:X}u;",
+            "        if (draw > thresholds[row])",
+            f"            state->memory[row * {columns} + k] = registers[k];",
             "    }",
-            "    state->dice[k] = scramble(state->dice[k]);",
+            "    state->seeds[k] = scramble(state->seeds[k]);",
             "}",
         ]
         parameters = [self.parameters["state"], "const float *registers"]

@@ -4,7 +4,6 @@ import math
 
 from envs_jax.trig import ARCTANGENT
 from tpgjax.export.c_unit import number
-from tpgjax.graphs.layout import FEATURE_LIMIT
 
 RUNTIME = {
     "clamp": """\
@@ -31,21 +30,21 @@ static inline int largest(const float *values, int count)
 }""",
     "scramble": """\
 // The finaliser of MurmurHash3.
-static inline uint32_t scramble(uint32_t word)
+static inline uint32_t scramble(uint32_t bits)
 {
-    word = (word ^ (word >> 16)) * 0x85EBCA6Bu;
-    word = (word ^ (word >> 13)) * 0xC2B2AE35u;
-    return word ^ (word >> 16);
+    bits = (bits ^ (bits >> 16)) * 0x85EBCA6Bu;
+    bits = (bits ^ (bits >> 13)) * 0xC2B2AE35u;
+    return bits ^ (bits >> 16);
 }""",
     "derive": """\
-// Another random word for each number.
-static inline uint32_t derive(uint32_t word, uint32_t number)
+// Other random bits for each number.
+static inline uint32_t derive(uint32_t bits, uint32_t number)
 {
-    return scramble(word + (number + 1) * 0x9E3779B9u);
+    return scramble(bits + (number + 1) * 0x9E3779B9u);
 }""",
     "normal": """\
 // The standard normal draw for an output, by Giles's approximation of the inverse of erf.
-static float normal(uint32_t word, uint32_t output)
+static float normal(uint32_t bits, uint32_t output)
 {
     static const float series[2][9] = {
         {2.81022636e-08f, 3.43273939e-07f, -3.5233877e-06f, -4.39150654e-06f, 0.00021858087f,
@@ -53,29 +52,20 @@ static float normal(uint32_t word, uint32_t output)
         {-0.000200214257f, 0.000100950558f, 0.00134934322f, -0.00367342844f, 0.00573950773f,
          -0.0076224613f, 0.00943887047f, 1.00167406f, 2.83297682f},
     };
-    const float u = ((float)(derive(word, ~output) >> 9) + 0.5f) * 0x1p-22f - 1;
+    const float u = ((float)(derive(bits, ~output) >> 9) + 0.5f) * 0x1p-22f - 1;
     const float w = -log1pf(-u * u), z = w < 5 ? w - 2.5f : sqrtf(w) - 3;
     float sum = 0;
     for (int i = 0; i < 9; i++) sum = series[w >= 5][i] + sum * z;
     return 1.4142135f * sum * u;
 }""",
-    "weigh": f"""\
-// One output of a linear network, without its bias.
-static float weigh(const float *features, const float *weights, long count)
-{{
-    float sum = 0;
-    for (long i = 0; i < count; i++)
-        sum += weights[i] * clip(features[i], {number(-FEATURE_LIMIT)}, {number(FEATURE_LIMIT)});
-    return sum;
-}}""",
     "any_largest": """\
-// The place of the largest value. The word chooses among equal ones.
-static int any_largest(const float *values, int count, uint32_t word)
+// The place of the largest value. The bits choose among equal ones.
+static int any_largest(const float *values, int count, uint32_t bits)
 {
     const float best = values[largest(values, count)];
     int ties = 0, place = 0;
     for (int i = 0; i < count; i++) ties += values[i] >= best;
-    int skips = (int)((float)(word >> 8) * 0x1p-24f * (float)ties);
+    int skips = (int)((float)(bits >> 8) * 0x1p-24f * (float)ties);
     while (place < count - 1 && !(values[place] >= best && skips-- == 0)) place++;
     return place;
 }""",

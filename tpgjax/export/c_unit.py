@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,10 +97,17 @@ def function(head: str, parameters: Sequence[str], body: Sequence[str]) -> str:
     return "\n".join([f"{head}({', '.join(parameters) or 'void'})", "{", *indented(lines), "}"])
 
 
+class Decision(NamedTuple):
+    """The body of a policy's `act`."""
+
+    lines: list[str]
+    parts: list[list[str]]  # then, for each part of the action: its choice, or its real numbers
+
+
 class Unit:
     """What the parts of a policy have written so far. Each definition follows those that it uses.
 
-    The body of the policy's `act` may use its `inputs`, the random `word`, and `state`.
+    The body of the policy's `act` may use its `inputs`, the random `bits`, and `state`.
     """
 
     def __init__(self, prefix: str, input_names: Sequence[str]) -> None:

@@ -2,24 +2,19 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from envs_jax import Box, InputError, Space
-from tpgjax.export.digits import fewest_digits
-from tpgjax.export.formulas import Formulas, formulas
-from tpgjax.export.lowered import lowered, unpacked
+from envs_jax import InputError, Space
+from tpgjax.export.digits import Probes, fewest_digits
+from tpgjax.export.formulas import simplified, written
 from tpgjax.export.numerals import FLOAT32, SHORT
-from tpgjax.export.probes import Probes
+from tpgjax.export.trees import GraphTrees
 from tpgjax.graphs.graph import ATOMIC
-from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.actions import split
-from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import NetworkHead
+from tpgjax.heads.actions import Real, Sign, split
 from tpgjax.policies.policy import Policy, check_graph
 
 MAX_EDGES = 24
@@ -42,62 +37,55 @@ class Edge(NamedTuple):
 
 
 def edges(policy: Policy, wins: ArrayLike | None = None) -> list[Edge]:
-    """Return every seat of every team, from the root down."""
+    """Return every member of every team, from the root down."""
     check_graph(policy, "draw")
-    env, machine, (learners, teams, count, team_count), head = jax.device_get(policy)
-    shares, shape = None, (int(team_count), teams.members.shape[1])
+    env, (machine, bids, teams, targets, layout, readout) = policy.env, GraphTrees.of(policy)
+    shares, shape = None, (len(teams), policy.graph.teams.members.shape[1])
     if wins is not None:
         if (counts := np.asarray(wins)).shape != shape:
             raise InputError(f"this policy's wins have the shape {shape}, not {counts.shape}")
         shares = (counts / max(counts[-1].sum(), 1)).tolist()
-    actor, layout = lowered(policy), head.layout if isinstance(head, NetworkHead) else None
-    bids = unpacked(actor.graph.tape, count)
-    acts = unpacked(actor.tape, count) if isinstance(head, ActionProgramHead) else None
-    probes = Probes(machine, policy.env)
+    probes = Probes(machine, env)
     # An error may grow from step to step, or in a network, where no probe would show it.
-    is_plain = isinstance(head, AtomicHead | ActionProgramHead) and not (
-        machine.memory or machine.lasting_registers
-    )
-
-    def digits_of(programs: list[Formulas], decide: Callable[[np.ndarray], np.ndarray]) -> int:
-        return fewest_digits(programs, decide, probes, SHORT if is_plain else FLOAT32)
+    least = FLOAT32 if machine.memory or machine.lasting_registers or layout else SHORT
 
     @functools.cache
-    def action_lines(learner: int) -> list[str]:
-        if acts is None or learners.pointer[learner] != ATOMIC:
+    def leaf_lines(leaf: int) -> list[str]:
+        if not (readout and readout.leaves):
             return []
-        program = formulas(machine, env.input_names, *acts[learner])
-        return program.lines(
-            digits=digits_of([program], functools.partial(_action, env.action_space))
-        )
+        program = simplified(readout.leaves[leaf], machine, env.input_names)
+        decide = functools.partial(_action, env.action_space)
+        return written(program, digits=fewest_digits([program], decide, probes, least))
 
-    def label(learner: int) -> str:
-        action, pointer = learners.action[learner], int(learners.pointer[learner])
-        if pointer == ATOMIC and isinstance(head, AtomicHead):
-            return f"action {env.labels[action] if env.labels else action}"
-        return "act" if pointer == ATOMIC else f"team {pointer}"
+    def label(target: int) -> str:
+        if target >= 0:
+            return f"team {target}"
+        return "act" if readout else f"action {env.labels[~target] if env.labels else ~target}"
 
     def edges_of(team: int) -> Iterator[Edge]:
-        members, targets = teams.members[team, : teams.size[team]].tolist(), actor.graph.edges[team]
-        programs = [formulas(machine, env.input_names, *bids[learner]) for learner in members]
-        digits = digits_of(programs, lambda bids: targets[bids.argmax(0)])
-        for place, (learner, program) in enumerate(zip(members, programs, strict=True)):
+        programs = [simplified(bids[each], machine, env.input_names) for each in teams[team]]
+        own = np.array(targets[team])
+        digits = fewest_digits(programs, lambda bids: own[bids.argmax(0)], probes, least)
+        for place, (program, target) in enumerate(zip(programs, targets[team], strict=True)):
             number = layout.offsets[team] + place if layout and layout.offsets[team] >= 0 else ""
-            lines = program.lines([f"bid{number}"], digits) + action_lines(learner)
+            lines = written(program, [f"bid{number}"], digits)
+            lines += leaf_lines(~target) if target < 0 else []
             share = shares[team][place] if shares else None
-            yield Edge(team, place, int(learners.pointer[learner]), label(learner), lines, share)
+            yield Edge(team, place, max(target, ATOMIC), label(target), lines, share)
 
-    return [edge for team in reversed(range(team_count)) for edge in edges_of(team)]
+    return [edge for team in reversed(range(len(teams))) for edge in edges_of(team)]
 
 
 def _action(space: Space, outputs: np.ndarray) -> np.ndarray:
     """`actions.decode` in float64, with real actions left on the scale of ±1."""
     rows = []
-    for part, own in split(space, [*outputs]):
-        if isinstance(part, Box):
-            rows += [*np.clip(own, -1, 1)]
+    for part in split(space, [*outputs]):
+        if isinstance(part, Real):
+            rows += [*np.clip(part.outputs, -1, 1)]
         else:
-            rows.append(own[0] > 0 if len(own) < part.n else np.argmax(own, 0))
+            rows.append(
+                part.outputs[0] > 0 if isinstance(part, Sign) else np.argmax(part.outputs, 0)
+            )
     return np.array(rows, float)
 
 

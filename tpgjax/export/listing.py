@@ -3,31 +3,24 @@
 import re
 from collections.abc import Sequence
 
-import jax
-import numpy as np
-
-from envs_jax import Box
 from tpgjax.export.edges import Edge, edges
-from tpgjax.export.expressions import Sum, Variable
-from tpgjax.export.formulas import cell, formulas
-from tpgjax.export.lowered import lowered, unpacked
+from tpgjax.export.formulas import merged, simplified, written
 from tpgjax.export.numerals import interval, numeral
 from tpgjax.export.text import count, printable
+from tpgjax.export.trees import GraphTrees, lowered
 from tpgjax.features.notation import notation
-from tpgjax.graphs.layout import FEATURE_LIMIT
-from tpgjax.heads.action_programs import ActionProgramHead
-from tpgjax.heads.actions import split, width
-from tpgjax.heads.atomic import AtomicHead
-from tpgjax.heads.network import Linear, NetworkHead
+from tpgjax.heads.actions import Largest, Real, Sign, split
+from tpgjax.heads.head import Readout
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.policies.policy import Policy, check_policy
+from tpgjax.policies.policy import AnyPolicy, Policy, check_policy
+from tpgjax.programs.expressions import from_tape
 from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import Machine
 
 _LIMITS = "Each result is clipped to ±3.403e+38, and is 0 if it is NaN or within ±1.175e-38."
 
 
-def listing(policy: Policy | FeaturePolicy) -> str:
+def listing(policy: AnyPolicy) -> str:
     """Return a graph's teams with their programs as formulas, or a feature agent's groups."""
     check_policy(policy)
     lines = _graph(policy) if isinstance(policy, Policy) else _features(policy)
@@ -58,12 +51,11 @@ def program_lines(policy: FeaturePolicy) -> list[str]:
     """Return the formulas of the programs that a feature agent measures."""
     if policy.programs is None or not (names := policy.trimmed().program_names):
         return []
-    (tape, scaling), lines = lowered(policy).gauges, []
-    programs = unpacked(tape, len(names))
-    for name, (gain, bias), (nodes, entry) in zip(names, scaling, programs, strict=True):
-        program = formulas(tape.machine, policy.env.input_names, nodes, entry)
-        scaled = Sum.weighted([(float(gain), program.outputs[0])], float(bias))
-        lines += program._replace(outputs=[scaled]).lines([name])
+    (tape, scaling), lines = lowered(policy).programs, []
+    for name, (gain, bias), tree in zip(names, scaling, from_tape(tape, len(names)), strict=True):
+        program = simplified(tree, tape.machine, policy.env.input_names)
+        scaled = merged([(float(gain), program.outputs[0])], float(bias))
+        lines += written(program._replace(outputs=[scaled]), [name])
     return _legends(tape.machine, lines) + lines
 
 
@@ -75,7 +67,8 @@ def legend(policy: Policy, shown: Sequence[Edge]) -> list[str]:
         lines.append(_LIMITS)
     if policy.machine.lasting_registers:
         lines.append("Each learner of each team keeps its registers r0, r1... for the episode.")
-    return lines if isinstance(policy.head, AtomicHead) else lines + _head(jax.device_get(policy))
+    readout = GraphTrees.of(policy).readout
+    return lines + _head(policy, readout) if readout else lines
 
 
 def _legends(machine: Machine, lines: Sequence[str]) -> list[str]:
@@ -88,42 +81,27 @@ def _sign(instruction: Instruction) -> str:
     return max(re.split(r"\{\w\}", instruction.formula), key=len)
 
 
-def _head(policy: Policy) -> list[str]:
+def _head(policy: Policy, readout: Readout) -> list[str]:
     """Say how the outputs y0, y1... come about, and how they make the action."""
-    head, space = policy.head, policy.env.action_space
-    lines = _network(policy, head) if isinstance(head, NetworkHead) else []
-    places = head.outputs(space) if isinstance(head, ActionProgramHead) else range(width(space))
-    for place, (part, names) in enumerate(split(space, [f"y{i}" for i in places])):
-        if isinstance(part, Box):
-            if isinstance(head, NetworkHead):
-                names = [f"tanh({name}) plus noise of {numeral(head.noise)}" for name in names]
-            rounding = ", then rounded" * (place in policy.env.rounded_actions)
-            lines += [
-                f"Real action: {name}, clipped to ±1 and scaled to {interval(low, high)}{rounding}."
-                for name, low, high in zip(names, part.low, part.high, strict=True)
-            ]
-        elif len(names) < part.n:
-            lines.append(f"Action: 1 if {names[0]} > 0, and otherwise 0.")
-        else:
-            lines.append(f"Action: the place of the largest of {', '.join(names)}.")
-    if (labels := policy.env.labels) and labels != tuple(range(len(labels))):
-        lines.append(f"The actions 0, 1... stand for {', '.join(map(str, labels))}.")
-    return lines
-
-
-def _network(policy: Policy, head: NetworkHead) -> list[str]:
-    if head.layout is None:
-        cells = np.ndindex(len(policy.machine.memory), policy.machine.registers)
-        source, features = "memory", [cell(i, j) for i, j in cells]
-    else:
-        seats = policy.graph.teams.size[np.flatnonzero(head.layout.offsets >= 0)].sum()
-        source = "numbered bids (0 if not visited)"
-        features = [Variable(f"bid{i}") for i in range(seats)]
-    module = type(head.module).__name__
-    lines = [f"A {module} network reads the {source}, clipped to ±{FEATURE_LIMIT:g}."]
-    if isinstance(head.module, Linear):
-        params = head.params["params"]
-        for i, bias in enumerate(params["bias"].tolist()):
-            terms = tuple(zip(params["kernel"][:, i].tolist(), features, strict=False))
-            lines.append(f"  y{i} = {Sum(terms, bias).text()}")
+    env, lines = policy.env, [readout.note] if readout.note else []
+    if readout.shared:
+        program = simplified(readout.shared, policy.machine, env.input_names)
+        lines += [f"  {line}" for line in written(program)]
+    outputs = [f"y{i}" for i in range(policy.head.width(env.action_space))]
+    for place, part in enumerate(split(env.action_space, outputs)):
+        match part:
+            case Real(names, lows, highs):
+                if readout.noise is not None:
+                    names = [f"tanh({y}) plus noise of {numeral(readout.noise)}" for y in names]
+                rounding = ", then rounded" * (place in env.rounded_actions)
+                for y, bounds in zip(names, map(interval, lows, highs), strict=True):
+                    lines.append(
+                        f"Real action: {y}, clipped to ±1 and scaled to {bounds}{rounding}."
+                    )
+            case Sign([y]):
+                lines.append(f"Action: 1 if {y} > 0, and otherwise 0.")
+            case Largest(names):
+                lines.append(f"Action: the place of the largest of {', '.join(names)}.")
+    if env.labels and env.labels != tuple(range(len(env.labels))):
+        lines.append(f"The actions 0, 1... stand for {', '.join(map(str, env.labels))}.")
     return lines

@@ -14,17 +14,16 @@ from tpgjax.backend.tables import next_power_of_two
 from tpgjax.features.measures import Measure
 from tpgjax.features.notation import assemble, notation, parse
 from tpgjax.features.programs import Programs
-from tpgjax.files.head_file import read_space
-from tpgjax.files.machine_file import (
+from tpgjax.files.graph_file import (
     describe_machine,
+    inputs_read,
     read_machine,
     read_programs,
     read_scaling,
-    without_introns,
 )
-from tpgjax.files.policy_format import FeatureRecord, ProgramsRecord
+from tpgjax.files.policy_format import FeatureRecord, ProgramsRecord, read_space
+from tpgjax.heads.records import ProgramText
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.instructions import Instruction
 
 
@@ -47,13 +46,12 @@ def describe_features(policy: FeaturePolicy) -> dict[str, Any]:
 
 def _describe_programs(policy: FeaturePolicy, pool: Programs) -> dict[str, Any]:
     machine, inputs = pool.machine, policy.env.input_names
-    programs = jax.device_get(without_introns(machine, pool.programs, (0,), True))
-    assembler, bids = Assembler(machine, inputs), {}
+    programs, scaling = jax.device_get((pool.programs, pool.scaling))
+    text, bids = ProgramText(machine, inputs), {}
     for i, name in enumerate(policy.program_names):
-        lines = assembler.write(jax.tree.map(operator.itemgetter(i), programs))
-        bids[name] = {"scaling": np.asarray(pool.scaling)[i], "program": lines}
-    read = (line for each in bids.values() for line in each["program"])
-    return {"programs": describe_machine(machine, inputs, read) | {"bids": bids}}
+        lines = text.effective_lines(jax.tree.map(operator.itemgetter(i), programs))
+        bids[name] = {"scaling": scaling[i], "program": lines}
+    return {"programs": describe_machine(machine, inputs, inputs_read(bids)) | {"bids": bids}}
 
 
 def _read_programs(
@@ -63,8 +61,8 @@ def _read_programs(
     if machine.memory or machine.lasting_registers or record.bids.keys() & env.input_names:
         raise InputError("a feature's program has no memory, lasting registers or input's name")
     texts = {name: each.program for name, each in record.bids.items()}
-    room = next_power_of_two(max(map(len, texts.values())), 32)
-    programs = read_programs(Assembler(machine, env.input_names), texts, room)
+    max_length = next_power_of_two(max(map(len, texts.values())), 32)
+    programs = read_programs(ProgramText(machine, env.input_names), texts, max_length)
     return Programs(machine, programs, read_scaling(each.scaling for each in record.bids.values()))
 
 

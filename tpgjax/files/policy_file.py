@@ -15,11 +15,11 @@ import numpy as np
 import envs_jax
 from envs_jax import Classification, Environment, InputError
 from envs_jax.own_code import imported
+from envs_jax.settings import look_up
 from tpgjax.features.measures import Measure
 from tpgjax.files.access import error_context, read_bytes, write_text
 from tpgjax.files.feature_file import describe_features, read_features
-from tpgjax.files.graph_file import describe_graph, read_graph
-from tpgjax.files.head_file import describe_space, read_space
+from tpgjax.files.graph_file import built_in_heads, describe_graph, read_graph
 from tpgjax.files.policy_format import (
     FORMAT,
     MAX_MEGABYTES,
@@ -27,16 +27,18 @@ from tpgjax.files.policy_format import (
     VERSION,
     EnvironmentRecord,
     FeatureRecord,
+    describe_space,
     parse_record,
+    read_space,
 )
-from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.policies.policy import Policy, check_fit, check_policy
+from tpgjax.heads.head import Head
+from tpgjax.policies.policy import AnyPolicy, Policy, check_fit, check_policy
 from tpgjax.programs.instructions import Instruction
 
 _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads best on one line
 
 
-def save_policy(policy: Policy | FeaturePolicy, path: str | os.PathLike[str]) -> None:
+def save_policy(policy: AnyPolicy, path: str | os.PathLike[str]) -> None:
     """Write a policy without its padding and its introns. An older file is replaced."""
     check_policy(policy)
     parts = describe_graph(policy) if isinstance(policy, Policy) else describe_features(policy)
@@ -97,12 +99,17 @@ def load_policy(
     instructions: Sequence[Instruction] = (),
     module: nn.Module | None = None,
     measures: Sequence[Measure] = (),
-) -> Policy | FeaturePolicy:
+    head: Head | type[Head] | None = None,
+) -> AnyPolicy:
     """Read a policy file. It never imports code, so pass in whatever parts are your own.
 
     Args:
         env: An environment, or a name for `envs_jax.make`, which then gets the file's settings.
+        head: Your own head, or its class. The file gives the values of its array fields.
     """
+    head = head() if isinstance(head, type) and issubclass(head, Head) else head
+    if not isinstance(head, Head | None):
+        raise InputError(f"head must be a tpgjax.Head or a subclass of it, not {head!r:.100}")
     with error_context(Path(path)):
         record = parse_record(read_bytes(Path(path), MAX_MEGABYTES))
         saved = record.environment
@@ -114,7 +121,10 @@ def load_policy(
             raise InputError(f"the environment needs this policy's {saved.settings!s:.200}")
         if isinstance(record, FeatureRecord):
             return read_features(record, env, measures, instructions)
-        return read_graph(record, env, instructions, module)
+        heads = built_in_heads(env.action_space, module) | ({head.name: head} if head else {})
+        with error_context("pass your own head to load_policy, or as --head module:NAME"):
+            head = look_up("head", record.head, heads)
+        return read_graph(record, env, instructions, head)
 
 
 def _made(name: str, saved: EnvironmentRecord) -> Environment:

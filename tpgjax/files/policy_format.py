@@ -1,17 +1,20 @@
 """The layout of a policy file, and its limits."""
 
 import collections
+import functools
 import json
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
+from envs_jax import Box, Discrete, Mixed, Space
 from envs_jax.environment import MAX_INPUTS
-from envs_jax.settings import InputError, check_number, unknown
+from envs_jax.settings import InputError, check_number
 from tpgjax.features.groups import MAX_GROUPS
 from tpgjax.files.access import List, check_version, parse_object
 from tpgjax.graphs.graph import MAX_TEAM_SIZE
+from tpgjax.heads.records import Record
 from tpgjax.programs.program import MAX_PROGRAM_LENGTH
 
 Pair = Annotated[List[float], Field(min_length=2, max_length=2)]  # a gain and a bias
@@ -20,37 +23,34 @@ NOT_FINITE = "$float"  # the key of a setting such as {"$float": "inf"}, since J
 MAX_MEGABYTES = 64
 MAX_LEARNERS = 2**15
 MAX_TEAMS = 2**15
-MAX_LINES, MAX_LASTING = 2**21, 2**20  # padding included, which takes no room in the file
+MAX_LINES, MAX_LASTING = 2**21, 2**20  # padding included, which takes no space in the file
 
 
-class _Record(pydantic.BaseModel, strict=True, extra="forbid"):
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown("key", key, cls.model_fields)
-        return given
-
-
-class BoxRecord(_Record):
+class BoxRecord(Record):
     low: List[float]
     high: List[float]
 
 
-class NetworkRecord(_Record):
-    reads: Literal["memory", "bids"]
-    module: str
-    noise: float
-    parameters: dict[str, Any]
+def describe_space(space: Space) -> Any:
+    if isinstance(space, Mixed):
+        return [describe_space(part) for part in space.parts]
+    return space.n if isinstance(space, Discrete) else {"low": space.low, "high": space.high}
 
 
-class EnvironmentRecord(_Record):
+def read_space(record: Any) -> Any:
+    if isinstance(record, list):
+        return Mixed(tuple(map(read_space, record)))
+    if isinstance(record, BoxRecord):
+        return Box(tuple(record.low), tuple(record.high))
+    return Discrete(record)
+
+
+class EnvironmentRecord(Record):
     name: str
     own: bool = False  # a user's class, though it has a built-in one's name
     inputs: List[str] = Field(min_length=1, max_length=MAX_INPUTS)
     actions: int | BoxRecord | List[int | BoxRecord]
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field({})
 
     @pydantic.field_validator("settings")
     @classmethod
@@ -70,35 +70,38 @@ class EnvironmentRecord(_Record):
         return self
 
 
-class LearnerRecord(_Record):
+class LearnerRecord(Record):
+    """Beside its program, a learner has a `team`, or else its head's `leaf_key`."""
+
     action: int | None = None
     team: int | None = None
     program: List[str] = Field(max_length=MAX_PROGRAM_LENGTH)
     action_program: List[str] | None = Field(None, max_length=MAX_PROGRAM_LENGTH)
+    leaf: Any = None
 
 
-class ComponentsRecord(_Record):
+class ComponentsRecord(Record):
     points: List[str] = Field([], max_length=MAX_INPUTS)
-    landmarks: dict[str, List[float]] = {}
+    landmarks: dict[str, List[float]] = Field({})
     field: BoxRecord | None = None
     flags: List[str] = Field([], max_length=MAX_INPUTS)
-    scalars: dict[str, List[float]] = {}
+    scalars: dict[str, List[float]] = Field({})
 
 
-class GroupRecord(_Record):
+class GroupRecord(Record):
     feature: str
     weights: List[List[float]]  # for each action, one for each tile
 
 
-class MachineRecord(_Record):
+class MachineRecord(Record):
     instructions: Any  # the name of a set, or a list of the names of instructions
     registers: int
     lasting_registers: bool = False
-    memory: Any = "none"  # its name, or the chance of a write for each row
-    scaling: dict[str, Pair] = {}
+    memory: Any = "none"  # its name, or the probability of a write for each row
+    scaling: dict[str, Pair] = Field({})
 
 
-class BidRecord(_Record):
+class BidRecord(Record):
     scaling: Pair
     program: List[str] = Field(max_length=MAX_PROGRAM_LENGTH)
 
@@ -107,7 +110,7 @@ class ProgramsRecord(MachineRecord):
     bids: dict[str, BidRecord] = Field(min_length=1, max_length=256)
 
 
-class _FileRecord(_Record):
+class _FileRecord(Record):
     format: str
     version: int
     environment: EnvironmentRecord
@@ -125,8 +128,9 @@ class FeatureRecord(_FileRecord):
 class GraphRecord(_FileRecord, MachineRecord):
     """The file of a graph. The last team is the root."""
 
-    head: Literal["atomic", "action-programs", "linear-gp", "network"]
-    network: NetworkRecord | None = None
+    head: str
+    network: dict[str, Any] | None = None  # A head's own record is under one of these two keys.
+    parameters: dict[str, Any] | None = None
     teams: List[Annotated[List[int], Field(min_length=1, max_length=MAX_TEAM_SIZE)]] = Field(
         min_length=1, max_length=MAX_TEAMS
     )
@@ -137,31 +141,33 @@ class GraphRecord(_FileRecord, MachineRecord):
         for i, members in enumerate(self.teams):
             for member in members:
                 check_number(f"a member of team {i}", member, int, 0, len(self.learners) - 1)
-        leaf_key = {"atomic": "action", "network": None}.get(self.head, "action_program")
         for i, learner in enumerate(self.learners):
-            keys = {key for key, value in learner if value is not None} - {"program"}
-            if keys == {"team"}:
+            if learner.team is not None:
                 check_number(f"learner {i}'s team", learner.team, int, 0, len(self.teams) - 1)
-            elif keys != {leaf_key} - {None}:
-                raise InputError(
-                    f"with this head, learner {i} needs either team or {leaf_key or 'nothing else'}"
-                )
-            elif leaf_key == "action" and isinstance(actions := self.environment.actions, int):
+            if learner.action is not None and isinstance(actions := self.environment.actions, int):
                 check_number(f"learner {i}'s action", learner.action, int, 0, actions - 1)
         return self
 
-    @property
+    @functools.cached_property
     def longest_program(self) -> int:
-        return max(max(len(one.program), len(one.action_program or ())) for one in self.learners)
+        return _longest_program([value for learner in self.learners for _, value in learner])
 
     @pydantic.model_validator(mode="after")
     def _check_sizes(self) -> Self:
+        check_number("the lines of a program", self.longest_program, int, 0, MAX_PROGRAM_LENGTH)
         lines = len(self.learners) * self.longest_program
         check_number("learners × lines of the longest program", lines, int, 0, MAX_LINES)
         if self.lasting_registers:
             size = len(self.teams) * max(map(len, self.teams)) * self.registers
             check_number("teams × largest team × lasting registers", size, int, 1, MAX_LASTING)
         return self
+
+
+def _longest_program(value: Any) -> int:
+    """Return the length of the longest list of lines, at any depth of lists."""
+    if not isinstance(value, list) or not value:
+        return 0
+    return len(value) if isinstance(value[0], str) else max(map(_longest_program, value))
 
 
 def parse_record(text: bytes) -> GraphRecord | FeatureRecord:

@@ -22,8 +22,8 @@ class LeafSpec(NamedTuple):
 
     machine: Machine
     outputs: int  # that make an action
-    rules: ProgramRules
-    max_length: int  # of a program
+    rules: ProgramRules = ProgramRules()
+    max_length: int = 32  # of a program
 
     @property
     def inputs(self) -> int:
@@ -64,17 +64,17 @@ class Breeder(PyTreeNode):
         outputs = self.head.width(self.space)
         return LeafSpec(self.machine, outputs, self.program_rules, self.max_length)
 
-    def found(self, key: Array, teams: Array, learner_room: int, team_room: int) -> Graph:
+    def found(self, key: Array, teams: Array, learner_capacity: int, team_capacity: int) -> Graph:
         """Make teams of two new atomic learners each, then fill each team up to its limit."""
         program_key, action_key, team_key = jax.random.split(key, 3)
-        least = min(2, self.max_team_size)
+        first_size = min(2, self.max_team_size)
 
         def make_learner(i: Array) -> Learner:
             own_key, min_length = jax.random.fold_in(action_key, i), self.program_rules.min_length
             bid_key = jax.random.fold_in(program_key, i)
             bids = random_program(bid_key, self.machine, min_length, self.max_length)
             return Learner(
-                bids if self._bids else bids._replace(length=jnp.int32(0)),
+                bids if self._has_bids else bids._replace(length=jnp.int32(0)),
                 randint(random_bits(own_key), self.actions),
                 jnp.int32(ATOMIC),
                 self.head.make_leaf(own_key, self._spec),
@@ -82,28 +82,31 @@ class Breeder(PyTreeNode):
 
         def make_team(i: Array) -> Team:
             draws = random_bits(jax.random.fold_in(team_key, i), self.max_team_size + 1)
-            seats = jnp.arange(self.max_team_size, dtype=jnp.int32)
-            limit = least + randint(draws[-1], self.max_team_size - 1)
-            members = jnp.where(seats < least, least * jnp.int32(i) + seats, 0)
-            return add_learners(draws, Team(members, jnp.int32(least), limit), limit, least * teams)
+            places = jnp.arange(self.max_team_size, dtype=jnp.int32)
+            limit = first_size + randint(draws[-1], self.max_team_size - 1)
+            members = jnp.where(places < first_size, first_size * jnp.int32(i) + places, 0)
+            return add_learners(
+                draws, Team(members, jnp.int32(first_size), limit), limit, first_size * teams
+            )
 
-        learners = map_rows(make_learner, least * teams, learner_room)
-        return Graph(learners, map_rows(make_team, teams, team_room), least * teams, teams)
+        learners = map_rows(make_learner, first_size * teams, learner_capacity)
+        return Graph(learners, map_rows(make_team, teams, team_capacity), first_size * teams, teams)
 
     @property
-    def _bids(self) -> bool:
+    def _has_bids(self) -> bool:
         """A lone learner with an action program has no use for a bid."""
         return self.max_team_size > 1 or not self.head.runs_programs
 
     def replenish(
         self, key: Array, graph: Graph, parents: Array, count: Array, roots: int
     ) -> Graph:
-        """Add children of the first `count` of `parents` until there are `roots` roots, or no room.
+        """Add children of the first `count` of `parents` until there are `roots` roots.
 
         A child's new pointers can cost other teams their place as roots, so this takes some rounds.
+        It stops early if a pool overflows.
         """
 
-        def lacking(graph: Graph) -> Array:
+        def missing(graph: Graph) -> Array:
             return jnp.where(graph.overflow, 0, roots - graph.roots().sum(dtype=jnp.int32))
 
         def add_round(carry: tuple[Array, Graph, Array]) -> tuple[Array, Graph, Array]:
@@ -119,23 +122,25 @@ class Breeder(PyTreeNode):
                     key, take(graph.teams, parent), graph, self.actions, self.team_rules
                 )
 
-            graph = self._enrol(program_key, graph, map_rows(make_child, children, roots), children)
-            return key, graph, lacking(graph)
+            graph = self._append(
+                program_key, graph, map_rows(make_child, children, roots), children
+            )
+            return key, graph, missing(graph)
 
-        return lax.while_loop(lambda c: c[2] > 0, add_round, (key, graph, lacking(graph)))[1]
+        return lax.while_loop(lambda c: c[2] > 0, add_round, (key, graph, missing(graph)))[1]
 
-    def _enrol(self, key: Array, graph: Graph, mutants: Mutant, count: Array) -> Graph:
+    def _append(self, key: Array, graph: Graph, mutants: Mutant, count: Array) -> Graph:
         """Append the mutants to the pool of teams, and their copies to the pool of learners."""
         copied, members = mutants.copied.ravel(), mutants.team.members.ravel()
         origins = members, mutants.action.ravel(), mutants.pointer.ravel()
-        seats = positions(copied)
+        sources = positions(copied)
 
         def make_copy(learners: Learner, i: Array) -> Learner:
-            seat = take(seats, i - jnp.uint32(graph.learner_count))
-            original, action, pointer = take(origins, seat)
+            source = take(sources, i - jnp.uint32(graph.learner_count))
+            original, action, pointer = take(origins, source)
             bids, leaf = take((learners.program, learners.action_program), original)
             key_i, rules = jax.random.fold_in(key, i), self.program_rules
-            bids = mutate_program(key_i, self.machine, bids, rules) if self._bids else bids
+            bids = mutate_program(key_i, self.machine, bids, rules) if self._has_bids else bids
             if leaf is not None:
                 leaf = self.head.mutate_leaf(jax.random.fold_in(key_i, 2**16), leaf, self._spec)
             return Learner(bids, action, pointer, leaf)

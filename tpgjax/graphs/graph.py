@@ -122,8 +122,8 @@ class Graph(NamedTuple):
             capacity = 256  # and few other sizes, so that most policies share compiled code
             while capacity < count:
                 capacity *= 4
-            padding = [(0, capacity - int(count)), (0, 0)]
-            return jax.tree.map(lambda array: np.pad(array[:count], padding[: array.ndim]), pool)
+            rows = [(0, capacity - int(count))]
+            return jax.tree.map(lambda x: np.pad(x[:count], rows + [(0, 0)] * (x.ndim - 1)), pool)
 
         learners, teams, *counts = jax.device_get(self)
         return jax.device_put(Graph(trim(learners, counts[0]), trim(teams, counts[1]), *counts))

@@ -1,13 +1,9 @@
-"""From a head's outputs to an environment's action.
-
-A real action takes one output, which is clipped to ±1 and scaled to the action's bounds. A choice
-of two takes one, and is 1 if that is positive. A larger choice takes one for each option.
-"""
+"""From a head's outputs to an environment's action."""
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +19,29 @@ from tpgjax.backend.random import open_uniform
 _FEW = 32
 
 
+class Real(NamedTuple):
+    """Real actions: each output, clipped to ±1 and scaled to its bounds."""
+
+    outputs: list[Any]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+
+class Sign(NamedTuple):
+    """A choice of two: 1 if the one output is positive."""
+
+    outputs: list[Any]
+
+
+class Largest(NamedTuple):
+    """A choice: the place of the first largest output."""
+
+    outputs: list[Any]
+
+
+Part = Real | Sign | Largest
+
+
 def width(space: Space) -> int:
     """Return the number of outputs that an action takes."""
     if isinstance(space, Mixed):
@@ -34,24 +53,28 @@ def width(space: Space) -> int:
     return len(space.low)
 
 
-def split(space: Space, outputs: Sequence[Any]) -> Iterator[tuple[Discrete | Box, list[Any]]]:
-    """Pair each part of an action with its outputs."""
+def split(space: Space, outputs: Sequence[Any]) -> Iterator[Part]:
+    """Yield the rule for each part of an action, with its outputs. Exports follow these too."""
     remaining = iter(outputs)
     for part in parts_of(space):
-        yield part, list(outputs if part is space else itertools.islice(remaining, width(part)))
+        own = list(outputs if part is space else itertools.islice(remaining, width(part)))
+        if isinstance(part, Box):
+            yield Real(own, part.low, part.high)
+        else:
+            yield Sign(own) if len(own) < part.n else Largest(own)
 
 
 def decode(space: Space, outputs: Sequence[Array]) -> Any:
     """Return the action for outputs of shape [lanes], with the lanes on its last axis."""
-
-    def decode_part(part: Discrete | Box, outputs: list[Array]) -> Array:
-        if isinstance(part, Discrete):
-            return jnp.int32(outputs[0] > 0 if len(outputs) < part.n else _largest(outputs))
-        ranges = zip(outputs, part.low, part.high, strict=True)
-        return jnp.stack([jnp.clip((a + b) / 2 + x * ((b - a) / 2), a, b) for x, a, b in ranges])
-
-    action = tuple(decode_part(*pair) for pair in split(space, outputs))
+    action = tuple(map(_decode_part, split(space, outputs)))
     return action if isinstance(space, Mixed) else action[0]
+
+
+def _decode_part(part: Part) -> Array:
+    if isinstance(part, Real):
+        ranges = zip(*part, strict=True)
+        return jnp.stack([jnp.clip((a + b) / 2 + x * ((b - a) / 2), a, b) for x, a, b in ranges])
+    return jnp.int32(part.outputs[0] > 0 if isinstance(part, Sign) else _largest(part.outputs))
 
 
 def _largest(outputs: Sequence[Array]) -> Array:
@@ -70,7 +93,7 @@ def placeholder(space: Space, lanes: int) -> Any:
 
 
 def sample(
-    space: Space, outputs: Sequence[Array], words: Array, noise: ArrayLike, explore: bool
+    space: Space, outputs: Sequence[Array], bits: Array, noise: ArrayLike, explore: bool
 ) -> list[Array]:
     """Draw what `decode` takes, from a network's outputs (thesis section 4.2.1).
 
@@ -78,13 +101,13 @@ def sample(
     a draw from the softmax, which for two options is the sigmoid.
     """
     drawn: list[Array] = []
-    for part, own in split(space, outputs):
-        for output in own:
-            # Memory derives its words by counting up from 0, so these count down from the top.
-            uniform = open_uniform(derive(words, ~jnp.uint32(len(drawn))))
-            if isinstance(part, Box):
+    for part in split(space, outputs):
+        for output in part.outputs:
+            # Memory derives its bits by counting up from 0, so these count down from the top.
+            uniform = open_uniform(derive(bits, ~jnp.uint32(len(drawn))))
+            if isinstance(part, Real):
                 output = jnp.tanh(output) + noise * math.sqrt(2) * erfinv(2 * uniform - 1)
-            elif explore and part.n == 2:
+            elif explore and isinstance(part, Sign):
                 output = jax.nn.sigmoid(output) - uniform
             elif explore:
                 output = output - jnp.log(-jnp.log(uniform))  # the Gumbel trick
@@ -97,14 +120,15 @@ def log_prob(
 ) -> Array:
     """Return ln π of an exploring `sample` in each lane, less a constant."""
     total = jnp.zeros_like(outputs[0])
-    for (part, own), (_, draws) in zip(split(space, outputs), split(space, drawn), strict=True):
-        if isinstance(part, Box):
-            for output, draw in zip(own, draws, strict=True):
-                total -= ((draw - jnp.tanh(output)) / noise) ** 2 / 2
-        elif part.n == 2:
-            total += _log_sigmoid(jnp.where(draws[0] > 0, own[0], -own[0]))
+    for part, draw in zip(split(space, outputs), split(space, drawn), strict=True):
+        own = part.outputs
+        if isinstance(part, Real):
+            for output, value in zip(own, draw.outputs, strict=True):
+                total -= ((value - jnp.tanh(output)) / noise) ** 2 / 2
+        elif isinstance(part, Sign):
+            total += _log_sigmoid(jnp.where(draw.outputs[0] > 0, own[0], -own[0]))
         else:
-            is_chosen = jnp.arange(part.n, dtype=jnp.int32)[:, None] == decode(part, draws)[None]
+            is_chosen = jnp.arange(len(own), dtype=jnp.int32)[:, None] == _decode_part(draw)[None]
             total += jnp.where(is_chosen, jax.nn.log_softmax(jnp.stack(own), axis=0), 0).sum(0)
     return total
 
@@ -114,5 +138,5 @@ def _log_sigmoid(x: Array) -> Array:
     return jax.nn.log_sigmoid(x)
 
 
-# The library's own slope costs several exponentials and a logarithm on each step.
+# JAX's own derivative costs several exponentials and a logarithm on each step.
 _log_sigmoid.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(-x))

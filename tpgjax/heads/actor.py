@@ -1,16 +1,23 @@
 """A head turns a graph into an actor, which is what the rollouts and the agent run."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+import jax
+import jax.numpy as jnp
 from flax.struct import PyTreeNode
 from jax import Array, lax
 
 from envs_jax import Space
 from tpgjax.backend.loops import batch_max, in_lock_step
+from tpgjax.backend.tables import gather
 from tpgjax.graphs.branching_walk import BranchingWalk
 from tpgjax.graphs.layout import BidLayout
 from tpgjax.graphs.lock_step_walk import LockStepWalk
 from tpgjax.graphs.lowered import LoweredGraph
+from tpgjax.programs.instructions import Instruction
+from tpgjax.programs.tape import Tape
 
 Workspace = BranchingWalk | LockStepWalk
 
@@ -25,17 +32,17 @@ class Actor(Protocol):
     def inputs(self) -> int: ...
 
     def start(self, lanes: int, reuse: Any = None) -> Any:
-        """Return the carry at the start of an episode. A `reuse` carry lends its space."""
+        """Return the carry at the start of an episode. It may `reuse` an old one's arrays."""
 
     def act(
-        self, who: Array, carry: Any, words: Array, obs: Array, active: Array
+        self, root: Array, carry: Any, bits: Array, obs: Array, active: Array
     ) -> tuple[Any, Any]:
-        """Return individual `who`'s action, with the lanes on its last axis, and the next carry.
+        """Return the action of `root`, with the lanes on its last axis, and the next carry.
 
-        Each lane may have its own `who`. In lock step, the action counts where it is not `busy`.
+        Each lane may have its own `root`. In lock step, the action counts where it is not `busy`.
 
         Args:
-            words: uint32[lanes], random, for this step of each episode.
+            bits: uint32[lanes]: random bits for this step of each episode.
             obs: float32[inputs, lanes].
             active: bool[lanes]. The actions of the other lanes are not used.
         """
@@ -48,15 +55,15 @@ class Actor(Protocol):
 
 
 def decide(
-    actor: Actor, who: Array, carry: Any, words: Array, obs: Array, active: Array
+    actor: Actor, root: Array, carry: Any, bits: Array, obs: Array, active: Array
 ) -> tuple[Any, Any]:
     """`actor.act`, repeated until no lane is busy."""
-    result = actor.act(who, carry, words, obs, active)
+    result = actor.act(root, carry, bits, obs, active)
     if not in_lock_step():
         return result
     return lax.while_loop(
         lambda result: batch_max(actor.busy(result[1]).any()),
-        lambda result: actor.act(who, result[1], words, obs, actor.busy(result[1])),
+        lambda result: actor.act(root, result[1], bits, obs, actor.busy(result[1])),
         result,
     )
 
@@ -73,7 +80,7 @@ class GraphActor(PyTreeNode):
 
     @property
     def overflow(self) -> Array:
-        """Whether lowering ran out of room, so that the actions must not be trusted."""
+        """Whether lowering ran out of capacity, so that the actions must not be trusted."""
         return self.graph.tape.overflow
 
     def start(self, lanes: int, reuse: Any = None) -> Any:
@@ -89,22 +96,36 @@ class GraphActor(PyTreeNode):
 
     @property
     def layout(self) -> BidLayout | None:
-        """Where the walk notes its bids, if the head reads them."""
+        """Where the walk records its bids, if the head reads them."""
         return None
 
     def act(
-        self, who: Array, carry: Any, words: Array, obs: Array, active: Array
+        self, root: Array, carry: Any, bits: Array, obs: Array, active: Array
     ) -> tuple[Any, Any]:
-        action, workspace = self.choose(who, carry.observe(obs, words), words, active)
+        action, workspace = self.choose(root, carry.observe(obs, bits), bits, active)
         return action, unloaded(workspace)
 
     def choose(
-        self, who: Array, workspace: Workspace, words: Array, active: Array
+        self, root: Array, workspace: Workspace, bits: Array, active: Array
     ) -> tuple[Any, Workspace]:
         """`act`, in a workspace that has the observation."""
-        return workspace.walk(self.graph, who, active)[:2]
+        return workspace.walk(self.graph, root, active)[:2]
 
 
 def unloaded(workspace: Workspace) -> Workspace:
-    """Let go of the inputs, which a loop would copy from step to step."""
+    """Drop the inputs, which a loop would otherwise copy from step to step."""
     return workspace._replace(scratch=workspace.scratch._replace(inputs=None))
+
+
+def full_precision() -> AbstractContextManager[Any]:
+    """Return a context whose matrix products keep all of float32. A GPU would round to TF32."""
+    return jax.default_matmul_precision("highest")
+
+
+def programs_with(tape: Tape, trait: Callable[[Instruction], bool]) -> Array:
+    """Mark the programs in which an instruction with that trait is no intron."""
+    nodes = tape.nodes[jnp.arange(len(tape.nodes.words))]
+    entries = tape.entries[jnp.arange(len(tape.entries.words))]
+    marked = tape.machine.lookup(nodes.op, trait)
+    before = jnp.cumulative_sum(jnp.int32(marked), include_initial=True)
+    return gather(before, entries.stop) > gather(before, entries.start)

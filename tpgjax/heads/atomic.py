@@ -1,18 +1,23 @@
 """The plain head: the winning learner's own action."""
 
-from typing import final
+from typing import Any, final
 
 from envs_jax import Discrete, InputError, Space
-from tpgjax.graphs.graph import Graph
+from tpgjax.graphs.breeding import LeafSpec
+from tpgjax.graphs.graph import Graph, Learner
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.head import Head
+from tpgjax.heads.records import ProgramText
 from tpgjax.programs.program import Machine
 
 
 @final
 class AtomicHead(Head):
     """Takes the discrete action of the learner at which the walk ends."""
+
+    name = "atomic"
+    leaf_key = "action"
 
     def check(self, machine: Machine, space: Space) -> None:
         if not isinstance(space, Discrete):
@@ -24,3 +29,12 @@ class AtomicHead(Head):
         self, machine: Machine, graph: Graph, space: Space, capacity: int | None = None
     ) -> GraphActor:
         return GraphActor(LoweredGraph.of(machine, graph, graph.learners.action, capacity), space)
+
+    def readout(self, graph: Graph, actor: GraphActor) -> None:
+        return None
+
+    def write_leaf(self, learner: Learner, text: ProgramText, space: Space) -> int:
+        return int(learner.action)
+
+    def read_leaf(self, record: Any, text: ProgramText, spec: LeafSpec) -> None:
+        """Every learner has an action, so there is no leaf beside it."""

@@ -1,7 +1,6 @@
 """A Flax module between the graph and the action (thesis sections 3.2, 4.2 and 4.3)."""
 
-from contextlib import AbstractContextManager
-from typing import Any, final
+from typing import Any, Literal, final
 
 import flax.linen as nn
 import jax
@@ -12,19 +11,33 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import InputError, Space
-from envs_jax.settings import check_number
+from envs_jax.settings import LARGEST, check_number
 from tpgjax.graphs.graph import Graph
-from tpgjax.graphs.layout import BidLayout, as_features
+from tpgjax.graphs.layout import FEATURE_LIMIT, BidLayout, as_features
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
-from tpgjax.heads.actor import GraphActor, Workspace
-from tpgjax.heads.head import Head
+from tpgjax.heads.actor import GraphActor, Workspace, full_precision
+from tpgjax.heads.head import Head, Readout
+from tpgjax.heads.records import Record, read_arrays
+from tpgjax.programs.expressions import Bid, Cell, Formulas, Sum, Term
+from tpgjax.programs.instructions import Instruction
 from tpgjax.programs.program import MAX_REGISTERS, Machine
 
+# A listing mentions the clipping once, and not in each term.
+_CLIP = Instruction(
+    "feature",
+    lambda a, b, k: as_features(b),
+    "{b}",
+    f"clip(b, {-FEATURE_LIMIT}f, {FEATURE_LIMIT}f)",
+    reads="b",
+)
 
-def full_precision() -> AbstractContextManager[Any]:
-    """Return a context whose matrix products keep all of float32. A GPU would round to TF32."""
-    return jax.default_matmul_precision("highest")
+
+class _NetworkRecord(Record):
+    reads: Literal["memory", "bids"]
+    module: str
+    noise: float
+    parameters: dict[str, Any]
 
 
 class Linear(nn.Module):
@@ -46,6 +59,10 @@ class NetworkHead(Head):
 
     The module maps one vector of features to one vector of outputs.
     """
+
+    name = "network"
+    leaf_key = None
+    record_key = "network"
 
     module: nn.Module = field(pytree_node=False)
     params: Any
@@ -86,25 +103,94 @@ class NetworkHead(Head):
         leaves = jnp.zeros_like(graph.learners.action)
         return NetworkActor(LoweredGraph.of(machine, graph, leaves, capacity), space, self)
 
+    def readout(self, graph: Graph, actor: GraphActor) -> Readout:
+        machine, module = actor.graph.tape.machine, type(self.module).__name__
+        terms: list[Term]
+        if self.layout is None:
+            source = "memory"
+            terms = [Cell(*place) for place in np.ndindex(len(machine.memory), machine.registers)]
+        else:
+            source = "numbered bids (0 if not visited)"
+            sizes = graph.teams.size[np.flatnonzero(self.layout.offsets >= 0)]
+            terms = [*map(Bid, range(sizes.sum()))]
+        note = f"A {module} network reads the {source}, clipped to ±{FEATURE_LIMIT:g}."
+        readout = Readout(noise=float(np.asarray(self.noise)), note=note)
+        if type(self.module) is not Linear:
+            refusal = f"the network {module} has no C form; only tpgjax.Linear has"
+            return readout._replace(refusal=refusal)
+        features = np.array([Sum.of(term).apply(_CLIP) for term in terms])
+        kernel, bias = self.params["params"]["kernel"], self.params["params"]["bias"]
+        return readout._replace(shared=Formulas([*features @ kernel[: len(features)] + bias]))
+
+    def write(self) -> dict[str, Any]:
+        return {
+            "reads": "memory" if self.layout is None else "bids",
+            "module": type(self.module).__name__,
+            "noise": self.noise,
+            "parameters": self.params,
+        }
+
+    def read(self, record: Any, machine: Machine, graph: Graph, space: Space) -> "NetworkHead":
+        if record is None:
+            raise InputError("the head 'network' needs the key 'network'")
+        saved = _NetworkRecord.model_validate(record)
+        if type(self.module).__name__ != saved.module:
+            raise InputError(
+                f"its network is a {saved.module!r:.100}: pass one to load_policy as module="
+            )
+        if saved.reads == "memory" and not machine.memory:
+            raise InputError("its network reads the memory, but it has none")
+        layout = BidLayout.of(graph) if saved.reads == "bids" else None
+        noise = check_number("noise", saved.noise, float, 0, LARGEST)
+        head = self.replace(noise=noise, layout=layout)
+        features = jnp.zeros(head.features(machine), jnp.float32)
+        like = jax.eval_shape(self.module.init, jax.random.key(0), features)
+        params = read_arrays("the network's parameters", like, saved.parameters)
+        return head.replace(params=jax.device_put(params))
+
+    @property
+    def reads_bids(self) -> bool:
+        return self.layout is not None
+
+    def reads_memory(self, actor: GraphActor) -> bool:
+        return self.layout is None
+
+    def pruned(self, graph: Graph, kept: np.ndarray) -> "NetworkHead":
+        """Move each remaining bid's weights to its new place. The bids that go were always 0."""
+        if self.layout is None:
+            return self
+        if type(self.module) is not Linear:
+            raise InputError(
+                f"cannot prune a policy whose bids a {type(self.module).__name__} network reads: "
+                "only Linear's weights can be renumbered"
+            )
+        layout, params = BidLayout.of(graph), jax.device_get(self.params["params"])
+        kernel = np.zeros((layout.features, self.module.outputs), np.float32)
+        old, new, sizes = jax.device_get((self.layout.offsets, layout.offsets, graph.teams.size))
+        for source, target, size in zip(old[kept], new, sizes, strict=False):
+            kernel[target : target + size] = params["kernel"][source : source + size]
+        params = jax.device_put({"params": params | {"kernel": kernel}})
+        return self.replace(params=params, layout=layout)
+
 
 class NetworkActor(GraphActor):
     head: NetworkHead
 
     def choose(
-        self, who: Array, workspace: Workspace, words: Array, active: Array
+        self, root: Array, workspace: Workspace, bits: Array, active: Array
     ) -> tuple[Any, Workspace]:
-        _, outputs, workspace = self.think(who, workspace, active)
-        drawn = actions.sample(self.space, outputs, words, self.head.noise, explore=False)
+        _, outputs, workspace = self.think(root, workspace, active)
+        drawn = actions.sample(self.space, outputs, bits, self.head.noise, explore=False)
         return actions.decode(self.space, drawn), workspace
 
     def with_params(self, params: Any) -> "NetworkActor":
         return self.replace(head=self.head.replace(params=params))
 
     def think(
-        self, who: Array, workspace: Workspace, active: Array
+        self, root: Array, workspace: Workspace, active: Array
     ) -> tuple[Array, list[Array], Workspace]:
         """Walk the graph. Returns the features, flat so that a copy vectorises, and the outputs."""
-        _, workspace, features = workspace.walk(self.graph, who, active, self.layout)
+        _, workspace, features = workspace.walk(self.graph, root, active, self.layout)
         if features is None:
             assert workspace.scratch.memory is not None
             features = as_features(workspace.scratch.memory.cells).ravel()

@@ -1,24 +1,28 @@
 """A policy as a stateful callable, for simulators outside JAX.
 
-A decision takes less time than a call of JAX, so all that is here serves to make the call cheap.
+A decision takes less time than a call of JAX, so the code here keeps that call cheap.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax import Environment, InputError
+from envs_jax import InputError
 from envs_jax.random import derive
 from tpgjax.backend.kernel import SINGLE_THREADED, as_kernel, known_options
 from tpgjax.backend.loops import use_schedule
 from tpgjax.backend.random import random_bits, seed_key
 from tpgjax.heads.actor import Actor
 
+if TYPE_CHECKING:
+    from tpgjax.policies.policy import AnyPolicy
+
+lower_policy = jax.jit(lambda policy: policy.actor())
 _Part = dict[int, Array]  # some leaves of a carry, by their places
 
 
@@ -28,13 +32,14 @@ class Agent:
     The values of a dict, a series or a record are matched to the inputs by name.
     """
 
-    def __init__(self, actor: Actor, who: Array, env: Environment, seed: int) -> None:
-        given = jax.tree.map(np.array, (actor, who, random_bits(seed_key(seed), 2)))
-        actor, who, seeds = jax.device_put(given, _device())
-        fixed, self._first = _start(actor, who)
-        self._fixed, structure = jax.tree.flatten((actor, who, seeds, fixed))
+    def __init__(self, policy: "AnyPolicy", seed: int) -> None:
+        policy.check()
+        given = lower_policy(policy), policy.root, random_bits(seed_key(seed), 2)
+        actor, root, seeds = jax.device_put(jax.tree.map(np.array, given), _device())
+        fixed, self._first = _start(actor, root)
+        self._fixed, structure = jax.tree.flatten((actor, root, seeds, fixed))
         self._act = _compiled(structure)
-        self._env, self._inputs, self._calls = env, actor.inputs, 0
+        self._env, self._inputs, self._calls = policy.env, actor.inputs, 0
         self.reset()
 
     def reset(self) -> None:
@@ -78,18 +83,18 @@ def _device() -> Any:
         return jax.local_devices(backend="cpu")[0]
 
 
-def _decide(actor: Actor, who: Array, carry: Any, word: Array, obs: Array) -> tuple[Any, Any]:
+def _decide(actor: Actor, root: Array, carry: Any, bits: Array, obs: Array) -> tuple[Any, Any]:
     with use_schedule("row-by-row"):
-        action, carry = actor.act(who, carry, word[None], obs[:, None], jnp.ones(1, bool))
+        action, carry = actor.act(root, carry, bits[None], obs[:, None], jnp.ones(1, bool))
     return jax.tree.map(lambda lanes: lanes[..., 0], action), carry
 
 
 @jax.jit
-def _start(actor: Actor, who: Array) -> tuple[_Part, _Part]:
+def _start(actor: Actor, root: Array) -> tuple[_Part, _Part]:
     """Return the arrays of the first carry that a step leaves alone, and those that it changes."""
     with use_schedule("row-by-row"):
         first = actor.start(1)
-    _, second = _decide(actor, who, first, jnp.uint32(0), jnp.zeros(actor.inputs, jnp.float32))
+    _, second = _decide(actor, root, first, jnp.uint32(0), jnp.zeros(actor.inputs, jnp.float32))
     # A tracer that comes back is an array that the step does not touch.
     pairs = list(enumerate(zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)))
     return (
@@ -103,11 +108,11 @@ def _compiled(structure: Any) -> Callable[..., tuple[Any, _Part]]:
     """Return a step that takes plain leaves, since comparing a pytree's structure takes long."""
 
     def act(leaves: list[Array], changing: _Part, call: Array, obs: Array) -> tuple[Any, _Part]:
-        actor, who, (seed, salt), fixed = structure.unflatten(leaves)
+        actor, root, (seed, salt), fixed = structure.unflatten(leaves)
         with use_schedule("row-by-row"):
             layout: Any = jax.tree.structure(jax.eval_shape(lambda: actor.start(1)))
         carry = layout.unflatten(jax.tree.leaves(fixed | changing))
-        action, carry = _decide(actor, who, carry, derive(derive(seed, call), salt), obs)
+        action, carry = _decide(actor, root, carry, derive(derive(seed, call), salt), obs)
         return action, {i: jax.tree.leaves(carry)[i] for i in changing}
 
     # Donating the carry would only add a copy, since a kernel does not write to its operands.

@@ -45,14 +45,13 @@ class FeaturePolicy(NamedTuple):
 
     def actor(self) -> "_Actor":
         """Return the policy lowered, ready to act on batches."""
-        lowered = LoweredSet.of(self.features, jnp.int32(0))
-        gauges = self.programs and self.programs.lowered()
-        return _Actor(lowered, WeightTable.of(self.weights), gauges, self.env.action_space)
+        tiling = LoweredSet.of(self.features, jnp.int32(0))
+        programs = self.programs and self.programs.lowered()
+        return _Actor(tiling, WeightTable.of(self.weights), programs, self.env.action_space)
 
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
-        self.check()
-        return Agent(_lower(self), self.root, self.env, seed)
+        return Agent(self, seed)
 
     def check(self) -> None:
         """Refuse weights that do not fit the features. A traced policy cannot be checked."""
@@ -84,40 +83,39 @@ class FeaturePolicy(NamedTuple):
         return FeaturePolicy(self.env, *jax.device_put((features, weights, programs)))
 
 
-_lower = jax.jit(FeaturePolicy.actor)
 _Carry = tuple[Encoder, tuple[Array, Array]]
 
 
 class _Actor(PyTreeNode):
-    lowered: LoweredSet
+    tiling: LoweredSet
     table: WeightTable
-    gauges: LoweredPrograms | None
+    programs: LoweredPrograms | None
     space: Space
 
     @property
     def inputs(self) -> int:
-        derived = len(self.gauges.scaling) if self.gauges else 0
-        return len(self.lowered.vocabulary.input_names) - derived
+        derived = len(self.programs.scaling) if self.programs else 0
+        return len(self.tiling.vocabulary.input_names) - derived
 
     def start(self, lanes: int, reuse: _Carry | None = None) -> _Carry:
         if reuse is not None:
             return reuse
-        encoder = for_lanes(self.lowered, lanes)
+        encoder = for_lanes(self.tiling, lanes)
         return encoder, encoder.scratch()
 
     def act(
-        self, who: Array, carry: _Carry, words: Array, obs: Array, active: Array
+        self, root: Array, carry: _Carry, bits: Array, obs: Array, active: Array
     ) -> tuple[Array, _Carry]:
         encoder, scratch = carry
         inputs = list(jnp.float32(obs))
-        inputs = self.gauges.read(inputs) if self.gauges else inputs
+        inputs = self.programs.read(inputs) if self.programs else inputs
         _, tiles = scratch = encoder.encode(inputs, scratch)
 
         def weigh(band: Array) -> tuple[None, Array]:
             return None, self.table.weights(take(tiles, band).reshape(-1, len(active))).sum(0)
 
         _, values = sum_rows(weigh, encoder.bands, len(tiles))
-        return choose_action(list(values.T), words), (encoder, scratch)
+        return choose_action(list(values.T), bits), (encoder, scratch)
 
     def busy(self, carry: _Carry) -> Array:
         return jnp.bool_(False)

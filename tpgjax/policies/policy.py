@@ -1,38 +1,18 @@
 """A trained policy."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
-import jax
 from jax import Array
 
 from envs_jax import Environment, InputError, Space
 from envs_jax.settings import brief
 from tpgjax.graphs.graph import Graph
-from tpgjax.heads.actor import Actor, GraphActor
+from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.head import Head
 from tpgjax.policies.agent import Agent
+from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.programs.program import Machine
-
-
-class AnyPolicy(Protocol):
-    """What every kind of policy offers."""
-
-    @property
-    def env(self) -> Environment: ...
-
-    @property
-    def root(self) -> Array: ...
-
-    def actor(self) -> Actor: ...
-
-    def agent(self, seed: int = 0) -> Agent: ...
-
-    def check(self) -> None: ...
-
-    def trimmed(self) -> Self: ...
-
-    def _replace(self, *, env: Environment) -> Self: ...
 
 
 class Policy(NamedTuple):
@@ -60,8 +40,7 @@ class Policy(NamedTuple):
 
     def agent(self, seed: int = 0) -> Agent:
         """Return a stateful callable from an observation to an action, with NumPy in and out."""
-        self.check()
-        return Agent(_lower(self), self.root, self.env, seed)
+        return Agent(self, seed)
 
     def check(self) -> None:
         """Refuse a graph that could have a cycle."""
@@ -72,7 +51,7 @@ class Policy(NamedTuple):
         return self._replace(graph=self.graph.trimmed())
 
 
-_lower = jax.jit(Policy.actor)
+AnyPolicy = Policy | FeaturePolicy
 
 
 def check_policy(policy: AnyPolicy) -> None:

@@ -28,7 +28,7 @@ def act(
     """Decide in many episodes (*lanes*) at once. Returns the action of each, and the next carry.
 
     Args:
-        carry: `actor.start(lanes)`, and later the last call's. It is used up.
+        carry: `actor.start(lanes)`, and later the last call's. Its arrays are donated.
         who: The team that plays in all lanes, or one for each.
         obs: [lanes, inputs].
         begins: bool[lanes]: the lanes in which this is an episode's first step.
@@ -66,9 +66,9 @@ def _predict(policy: AnyPolicy, blocks: Array, count: Array) -> Any:
     actor, lanes = policy.actor(), blocks.shape[1]
 
     def decide_block(i: Array) -> Any:
-        words = derive(i, jnp.arange(lanes))
+        bits = derive(i, jnp.arange(lanes))
         inputs, active = take(blocks, i).T, jnp.ones(lanes, bool)
-        action, _ = decide(actor, policy.root, actor.start(lanes), words, inputs, active)
+        action, _ = decide(actor, policy.root, actor.start(lanes), bits, inputs, active)
         return jax.tree.map(jnp.transpose, action)
 
     return map_rows(decide_block, count, len(blocks))

@@ -12,9 +12,8 @@ from tpgjax.evaluation.usage import wins
 from tpgjax.export.edges import busiest, edges
 from tpgjax.export.listing import legend, program_lines
 from tpgjax.features.notation import notation
-from tpgjax.heads.network import NetworkHead
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.policies.policy import Policy
+from tpgjax.policies.policy import AnyPolicy, Policy
 from tpgjax.report import graph_plot, weight_plot
 from tpgjax.report.animation import animation
 from tpgjax.report.figures import svg
@@ -29,7 +28,7 @@ def embedded(picture: Figure | bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def champion(policy: Policy | FeaturePolicy, notes: list[str]) -> dict[str, Any]:
+def champion(policy: AnyPolicy, notes: list[str]) -> dict[str, Any]:
     """Return the page's values. Whatever must be left out gets one of the `notes`."""
     env, key = policy.env, seed_key(0)
     values = _graph(policy, key, notes) if isinstance(policy, Policy) else _features(policy)
@@ -61,7 +60,7 @@ def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
         "decisions": None if counts is None else int(counts[-1].sum()),
         "used": sum(edge.share != 0 for edge in graph),
         "shown": shown,
-        "losers_matter": policy.machine.memory or isinstance(policy.head, NetworkHead),
+        "losers_matter": policy.machine.memory or policy.head.reads_bids,
         "legend": legend(policy, shown),
     }
 

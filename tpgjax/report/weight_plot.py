@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 
 from envs_jax import InputError
 from envs_jax.settings import check_number
-from tpgjax.export.lowered import lowered
 from tpgjax.export.text import count, printable
+from tpgjax.export.trees import lowered
 from tpgjax.features.notation import leaves
 from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.policies.policy import check_policy
@@ -39,7 +39,7 @@ class Panel(NamedTuple):
 def panels(policy: FeaturePolicy) -> list[Panel]:
     """Return a panel for each combination of measurements, with the largest weights first."""
     features, weights = policy.features, np.asarray(policy.weights, float)
-    tiling, vocabulary = lowered(policy).lowered, features.vocabulary
+    tiling, vocabulary = lowered(policy).tiling, features.vocabulary
     tilings: dict[tuple[Axis, ...], list[int]] = {}
     for group, parts in enumerate(leaves(features)):
         axes = []
