@@ -94,6 +94,11 @@ def export_c(
     Args:
         path: Such as `balance.c`. Older files are replaced.
         prefix: Starts each public name, as in `balance_act`; by default, the file's name.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> [path.name for path in tpgjax.export_c(policy, "balance.c")]
+    ['balance.c', 'balance.h']
     """
     check_policy(policy)
     source, header = paths = c_paths(path)

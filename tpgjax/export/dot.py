@@ -18,6 +18,11 @@ def to_dot(policy: Policy, wins: ArrayLike | None = None) -> str:
 
     Args:
         wins: From `tpgjax.wins`. An edge is then as heavy as it is used, and dashed if it never is.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.to_dot(policy).splitlines()[0]
+    'digraph {'
     """
     graph, font = edges(policy, wins), {"fontname": "Helvetica"}
     dot = graphviz.Digraph(

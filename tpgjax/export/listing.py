@@ -21,7 +21,13 @@ _LIMITS = "Each result is clipped to ±3.403e+38, and is 0 if it is NaN or withi
 
 
 def listing(policy: AnyPolicy) -> str:
-    """Return a graph's teams with their programs as formulas, or a feature agent's groups."""
+    """Return a graph's teams with their programs as formulas, or a feature agent's groups.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.listing(policy).splitlines()[1]
+    'The highest bid in a team wins, and the first of equal ones.'
+    """
     check_policy(policy)
     lines = _graph(policy) if isinstance(policy, Policy) else _features(policy)
     return "\n".join(map(printable, lines))

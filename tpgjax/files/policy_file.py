@@ -39,7 +39,14 @@ _NUMBERS = re.compile(r"\[\n[-+.e\d\s,]+\]")  # a team or a row of weights reads
 
 
 def save_policy(policy: AnyPolicy, path: str | os.PathLike[str]) -> None:
-    """Write a policy without its padding and its introns. An older file is replaced."""
+    """Write a policy without its padding and its introns. An older file is replaced.
+
+    >>> import envs_jax, json, pathlib, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.save_policy(policy, "policy.json")
+    >>> json.loads(pathlib.Path("policy.json").read_text())["head"]
+    'atomic'
+    """
     check_policy(policy)
     parts = describe_graph(policy) if isinstance(policy, Policy) else describe_features(policy)
     with error_context(Path(path)):
@@ -106,6 +113,12 @@ def load_policy(
     Args:
         env: An environment, or a name for `envs_jax.make`, which then gets the file's settings.
         head: Your own head, or its class. The file gives the values of its array fields.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.save_policy(policy, "policy.json")
+    >>> tpgjax.load_policy("policy.json").env
+    CartPole()
     """
     head = head() if isinstance(head, type) and issubclass(head, Head) else head
     if not isinstance(head, Head | None):

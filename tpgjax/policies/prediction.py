@@ -33,6 +33,12 @@ def act(
         obs: [lanes, inputs].
         begins: bool[lanes]: the lanes in which this is an episode's first step.
         words: A new uint32[lanes] of random bits on each step, for policies with memory or noise.
+
+    >>> import envs_jax, numpy as np, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> actor = policy.actor()
+    >>> tpgjax.act(actor, actor.start(3), policy.root, np.zeros((3, 4)), True)[0].shape
+    (3,)
     """
     inputs = jnp.float32(obs).T
     if inputs.ndim != 2 or len(inputs) != actor.inputs:
@@ -48,6 +54,11 @@ def predict(policy: AnyPolicy, X: Any) -> Any:
     """Return the label, or the first action, for each row of X[samples, inputs], with NumPy.
 
     Columns that have names are matched to the policy's inputs, and any others are ignored.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.predict(policy, [[0, 0, -0.1, -1], [0, 0, 0.1, 1]]).tolist()
+    [0, 1]
     """
     check_policy(policy)
     names = policy.env.input_names

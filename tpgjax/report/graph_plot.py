@@ -30,6 +30,11 @@ def plot_graph(policy: Policy, wins: ArrayLike | None = None, most: int = MAX_ED
     Args:
         wins: From `tpgjax.wins`. An edge is then as heavy as it is used, or left out if unused.
         most: How many edges to draw: the most used, or without `wins` those nearest the root.
+
+    >>> import envs_jax, tpgjax
+    >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
+    >>> tpgjax.plot_graph(policy)  # doctest: +ELLIPSIS
+    <Figure size ... with 1 Axes>
     """
     graph = edges(policy, wins)
     return draw(graph, busiest(graph, check_number("most", most, int, 1, 500)))

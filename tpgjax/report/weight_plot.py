@@ -78,6 +78,11 @@ def plot_weights(policy: FeaturePolicy, most: int = MAX_PANELS) -> Figure:
 
     Args:
         most: How many features to plot, of those with the largest weights.
+
+    >>> import envs_jax, numpy as np, tpgjax
+    >>> features = tpgjax.parse_features("Scalar(spin)", env := envs_jax.make("cartpole"))
+    >>> tpgjax.plot_weights(tpgjax.FeaturePolicy(env, features, np.eye(10, 2)))
+    <Figure size 800x650 with 1 Axes>
     """
     check_policy(policy)
     if not isinstance(policy, FeaturePolicy):
