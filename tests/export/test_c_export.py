@@ -40,16 +40,16 @@ def inputs(count, low=-1, high=1):
     return np.random.default_rng(0).uniform(low, high, (LANES, STEPS, count)).astype(np.float32)
 
 
-def assert_alike(policy, obs, folder):
-    """On given inputs and random words. Returns the actions."""
-    words = np.random.default_rng(1).integers(2**32, size=(LANES, STEPS), dtype=np.uint32)
+def assert_same_actions(policy, obs, folder):
+    """On given inputs and random bits. Returns the actions."""
+    bits = np.random.default_rng(1).integers(2**32, size=(LANES, STEPS), dtype=np.uint32)
     actor = jax.jit(type(policy).actor)(policy)
     carry, steps = jax.jit(lambda actor: actor.start(LANES))(actor), []
     for t in range(STEPS):
-        action, carry = tpgjax.act(actor, carry, policy.root, obs[:, t], t == 0, words[:, t])
+        action, carry = tpgjax.act(actor, carry, policy.root, obs[:, t], t == 0, bits[:, t])
         steps.append(action)
     actions = jax.tree.map(lambda *parts: np.stack(parts, 1), *steps)
-    wrong = CPolicy(policy, folder).differs(obs, words, actions, np.ones(words.shape, bool))
+    wrong = CPolicy(policy, folder).differs(obs, bits, actions, np.ones(bits.shape, bool))
     assert wrong.mean() < 0.001
     assert all(part.std() > 0 for part in jax.tree.leaves(actions))
     return actions
@@ -95,14 +95,14 @@ def test_stored_graphs(name, tmp_path):
     obs[:8] = np.round(obs[:8])  # ties
     obs[8] *= 100  # beyond a network's clipping
     obs[9, :, 1] = np.resize([np.nan, np.inf, -np.inf, 1e-40], STEPS)
-    assert_alike(tpgjax.load_policy(STORED / f"{name}-1.json"), obs, tmp_path)
+    assert_same_actions(tpgjax.load_policy(STORED / f"{name}-1.json"), obs, tmp_path)
 
 
 def test_every_option_and_instruction_at_once(tmp_path):
     names = [*(name for name in BUILT_IN if name not in ("read", "write")), SQUASH.name]
     content = random_content(Wide(), 0, names)
     policy = load_content(tmp_path, content, env=Wide(), instructions=[SQUASH])
-    assert_alike(policy, inputs(30), tmp_path)
+    assert_same_actions(policy, inputs(30), tmp_path)
     source = (tmp_path / "policy.c").read_text()
     assert all(f"{name}_op(" in source for name in names[:-1])
     assert "tanhf(k * b)" in source
@@ -121,7 +121,7 @@ def test_inputs_in_any_units(tmp_path):
     content = policy_content([[0, 1, 2, 3]], learners)
     content["scaling"] = dict(zip(names, np.c_[gain, -gain * centre].tolist(), strict=True))
     obs = np.float32(centre + inputs(4) / gain)
-    actions = assert_alike(load_content(tmp_path, content), obs, tmp_path)
+    actions = assert_same_actions(load_content(tmp_path, content), obs, tmp_path)
     assert np.mean(actions == inputs(4).argmax(2) % 2) > 0.998
 
 
@@ -145,7 +145,7 @@ def test_every_measure_and_random_ties(tmp_path):
     obs = inputs(6, -1, 9)
     obs[:16, :, :4] = np.round(obs[:16, :, :4] / 3) * 3  # right angles, and points that meet
     obs[..., 4] = obs[..., 4] > 4
-    assert_alike(policy, obs, tmp_path)
+    assert_same_actions(policy, obs, tmp_path)
 
     for c, message in ("", "measure Gap has no C form"), (("a", "b"), "and 2 in C"):
         own = tpgjax.parse_features(groups, Field(), [dataclasses.replace(gap, c=c)])

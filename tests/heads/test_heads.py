@@ -37,7 +37,7 @@ class Dashboard(Guess):
     ids=["memory", "lasting"],
 )
 def world(request):
-    """A population with deep graphs, and the inputs and random words of some episodes."""
+    """A population with deep graphs, and the inputs and random bits of some episodes."""
     algo = tpgjax.TPGActionPrograms(
         Dashboard(),
         roots=40,
@@ -56,7 +56,7 @@ def world(request):
     return algo.machine, graph, obs, rng.integers(2**32, size=(STEPS, LANES), dtype=np.uint32)
 
 
-def coins_of(machine, words):
+def writes_of(machine, bits):
     """Return bool[steps, writes, rows, columns, lanes], from writes alone, with no graph."""
 
     def write(memory, _):
@@ -67,41 +67,39 @@ def coins_of(machine, words):
     if not machine.memory:
         return np.zeros((STEPS, 0, LANES))
     empty = Memory.empty(5, machine.registers, LANES)
-    return np.asarray(
-        jax.vmap(lambda w: jax.lax.scan(write, empty.seeded(w), length=200)[1])(words)
-    )
+    return np.asarray(jax.vmap(lambda w: jax.lax.scan(write, empty.seeded(w), length=200)[1])(bits))
 
 
-def oracle_steps(machine, graph, root, obs, coins):
+def oracle_steps(machine, graph, root, obs, writes):
     """Yield the step, the lane, the player after the walk, its winner and its bids."""
     for lane in range(LANES):
         player = oracle.Player(machine, graph, root)
         for t in range(STEPS):
-            yield t, lane, player, *player.step(obs[t, :, lane], coins[t, ..., lane].__getitem__)
+            yield t, lane, player, *player.step(obs[t, :, lane], writes[t, ..., lane].__getitem__)
 
 
 @jax.jit
-def run_actor(actor, root, reuse, obs, words):
+def run_actor(actor, root, reuse, obs, bits):
     def step(carry, inputs):
         action, carry = actor.act(root, carry, *inputs, jnp.ones(LANES, bool))
         return carry, (action, carry.scratch.memory)
 
-    return jax.lax.scan(step, actor.start(LANES, reuse), (words, obs))
+    return jax.lax.scan(step, actor.start(LANES, reuse), (bits, obs))
 
 
 def test_action_programs_memory_and_lasting_registers(world):
-    machine, graph, obs, words = world
+    machine, graph, obs, bits = world
     actor = tpgjax.ActionProgramHead().actor(machine, graph, Dashboard.action_space)
-    graph, coins, reuse, depths = (
+    graph, writes, reuse, depths = (
         jax.device_get(graph),
-        coins_of(machine, words),
+        writes_of(machine, bits),
         actor.start(LANES),
         [],
     )
     for root in range(graph.team_count - 20, graph.team_count):
-        reuse, seen = run_actor(actor, root, reuse, obs, words)
+        reuse, seen = run_actor(actor, root, reuse, obs, bits)
         (dial, switch, gear), memory = jax.device_get(seen)
-        for t, lane, player, winner, bids in oracle_steps(machine, graph, root, obs, coins):
+        for t, lane, player, winner, bids in oracle_steps(machine, graph, root, obs, writes):
             lines = oracle.lines_of(graph.learners.action_program, winner)
             y = oracle.run(machine, lines, obs[t][:, [lane]], memory=player.memory)[:, 0]
             expected = 5 + 3 * np.clip(y[0], -1, 1), y[1] > 0, y[2:5].argmax()
@@ -115,7 +113,7 @@ def test_action_programs_memory_and_lasting_registers(world):
 
 
 def test_the_bid_head_reads_visited_teams_breadth_first(world):
-    machine, graph, obs, words = world
+    machine, graph, obs, bits = world
     root = jax.vmap(graph.reachable)(jnp.arange(len(graph.teams.size))).sum(1).argmax()
     graph = graph.keep(graph.reachable(root)).trimmed()
     host, layout = jax.device_get(graph), tpgjax.BidLayout.of(graph)
@@ -135,9 +133,9 @@ def test_the_bid_head_reads_visited_teams_breadth_first(world):
         )
         return workspace, features.reshape(-1, LANES)
 
-    features = np.asarray(jax.lax.scan(step, actor.start(LANES), (10 * obs, words))[1])
+    features = np.asarray(jax.lax.scan(step, actor.start(LANES), (10 * obs, bits))[1])
     for t, lane, _, _, bids in oracle_steps(
-        machine, host, order[0], 10 * obs, coins_of(machine, words)
+        machine, host, order[0], 10 * obs, writes_of(machine, bits)
     ):
         expected = np.concatenate(
             [bids.get(team, np.zeros(host.teams.size[team])) for team in order]
@@ -172,8 +170,8 @@ def test_the_memory_head_gives_each_output_its_own_columns(tmp_path):
     dials, switches, gears = zip(*(agent([50, -1, 1, 3, 2, -18]) for _ in range(2000)), strict=True)
     assert (set(switches), set(gears)) == ({0}, {1})
     deviates = ((np.array(dials) - 5) / 3 - np.tanh(0.1 * 2 * (20 - 18))) / 0.1
-    for bound, chance in (-2, 0.02275), (-1, 0.15866), (0, 0.5), (1, 0.84134):
-        assert_rate(deviates < bound, chance)
+    for bound, probability in (-2, 0.02275), (-1, 0.15866), (0, 0.5), (1, 0.84134):
+        assert_rate(deviates < bound, probability)
     assert max(agent([9, 1, 0, 0, 0, 9])[0] for _ in range(50)) == 8
     with pytest.raises(
         tpgjax.InputError, match="a column of memory for each output.* the nearest is 5"

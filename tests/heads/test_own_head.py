@@ -132,6 +132,12 @@ def test_its_c_takes_the_same_actions(head, file, tmp_path):
         assert (real, choice) == (pytest.approx(expected[0][0], abs=1e-5), expected[1])
 
 
+def test_expressions_combine_with_numbers(policy, monkeypatch):
+    monkeypatch.setattr(LinearHead, "formula", lambda self, leaf, x: [3 - 2 * x[0] - x[0], 0.5])
+    lines = [line.strip() for line in tpgjax.listing(policy).splitlines()]
+    assert lines[-2:] == ["y0 = -3*sign + 3", "y1 = 0.5"]
+
+
 def test_without_a_formula_there_is_a_listing_but_no_c(policy, tmp_path, monkeypatch):
     monkeypatch.delattr(LinearHead, "formula")
     assert "A LinearHead head computes the outputs" in tpgjax.listing(policy)

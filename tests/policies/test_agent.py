@@ -16,7 +16,7 @@ def actions(agent):
     return np.array([agent(obs) for obs in OBSERVATIONS])
 
 
-def test_chance_follows_the_seed_and_copies_go_their_own_way():
+def test_random_draws_follow_the_seed_and_copies_are_independent():
     policy = tpgjax.load_policy(STORED / "memory-1.json")
     agent = policy.agent(seed=1)
     first = actions(agent)

@@ -36,7 +36,7 @@ class Probes(dict[Variable, np.ndarray]):
         self._gains, biases = np.array(
             unit if machine.scaling is None else machine.scaling, float
         ).T
-        # A classifier's ranges come from its samples, and it must print alike without them.
+        # A classifier's ranges come from its samples, and it must print the same without them.
         bounds = np.inf if isinstance(env, Classification) else abs(np.array(env.ranges())).max(0)
         tiled = env.components.scalars
         bounds = np.minimum(

@@ -89,7 +89,7 @@ def _action(space: Space, outputs: np.ndarray) -> np.ndarray:
     return np.array(rows, float)
 
 
-def busiest(graph: list[Edge], most: int = MAX_EDGES) -> list[Edge]:
+def busiest(graph: list[Edge], limit: int = MAX_EDGES) -> list[Edge]:
     """Grow a part of the graph from its root, by the most used edge next or else breadth first.
 
     An edge that never wins is left out.
@@ -97,7 +97,7 @@ def busiest(graph: list[Edge], most: int = MAX_EDGES) -> list[Edge]:
     used = (edge for edge in graph if edge.share != 0)
     waiting = {team: [*own] for team, own in itertools.groupby(used, lambda edge: edge.team)}
     frontier, chosen = waiting.pop(graph[0].team, []), list[Edge]()
-    while frontier and len(chosen) < most:
+    while frontier and len(chosen) < limit:
         chosen.append(best := max(frontier, key=lambda edge: edge.share or 0))
         frontier.remove(best)
         frontier += waiting.pop(best.pointer, [])

@@ -13,7 +13,7 @@ from tpgjax.programs.program import Machine
 
 
 def lowered(policy: AnyPolicy) -> Any:
-    """Return the policy's actor in NumPy. It is compiled as in play, so that it rounds alike."""
+    """Return the policy's actor in NumPy. It is compiled as in play, for the same rounding."""
     return jax.device_get(lower_policy(policy.trimmed()))
 
 

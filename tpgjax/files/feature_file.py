@@ -22,8 +22,8 @@ from tpgjax.files.graph_file import (
     read_scaling,
 )
 from tpgjax.files.policy_format import FeatureRecord, ProgramsRecord, read_space
-from tpgjax.heads.records import ProgramText
 from tpgjax.policies.feature_policy import FeaturePolicy
+from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.instructions import Instruction
 
 
@@ -47,9 +47,9 @@ def describe_features(policy: FeaturePolicy) -> dict[str, Any]:
 def _describe_programs(policy: FeaturePolicy, pool: Programs) -> dict[str, Any]:
     machine, inputs = pool.machine, policy.env.input_names
     programs, scaling = jax.device_get((pool.programs, pool.scaling))
-    text, bids = ProgramText(machine, inputs), {}
+    assembler, bids = Assembler(machine, inputs), {}
     for i, name in enumerate(policy.program_names):
-        lines = text.effective_lines(jax.tree.map(operator.itemgetter(i), programs))
+        lines = assembler.write(jax.tree.map(operator.itemgetter(i), programs))
         bids[name] = {"scaling": scaling[i], "program": lines}
     return {"programs": describe_machine(machine, inputs, inputs_read(bids)) | {"bids": bids}}
 
@@ -62,7 +62,7 @@ def _read_programs(
         raise InputError("a feature's program has no memory, lasting registers or input's name")
     texts = {name: each.program for name, each in record.bids.items()}
     max_length = next_power_of_two(max(map(len, texts.values())), 32)
-    programs = read_programs(ProgramText(machine, env.input_names), texts, max_length)
+    programs = read_programs(Assembler(machine, env.input_names), texts, max_length)
     return Programs(machine, programs, read_scaling(each.scaling for each in record.bids.values()))
 
 

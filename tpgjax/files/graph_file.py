@@ -21,8 +21,8 @@ from tpgjax.heads.action_programs import ActionProgramHead
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.head import Head
 from tpgjax.heads.network import Linear, NetworkHead
-from tpgjax.heads.records import ProgramText
 from tpgjax.policies.policy import Policy
+from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.instructions import BUILT_IN, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.program import Machine, Program
@@ -38,7 +38,7 @@ def built_in_heads(space: Space, module: nn.Module | None = None) -> dict[str, H
 def describe_graph(policy: Policy) -> dict[str, Any]:
     """Return the keys of a policy file that describe a graph and its head."""
     env, machine, graph, head = policy
-    graph, text = jax.device_get(graph), ProgramText(machine, env.input_names)
+    graph, assembler = jax.device_get(graph), Assembler(machine, env.input_names)
     namesake = built_in_heads(env.action_space).get(head.name, head)
     if head.name == "features" or type(namesake) is not type(head):
         raise InputError(f"{head.name} is a built-in head; give yours another name")
@@ -46,11 +46,11 @@ def describe_graph(policy: Policy) -> dict[str, Any]:
     def describe(i: int) -> dict[str, Any]:
         learner: Learner = jax.tree.map(operator.itemgetter(i), graph.learners)
         zeroed = not machine.lasting_registers
-        keys: dict[str, Any] = {"program": text.effective_lines(learner.program, zeroed=zeroed)}
+        keys: dict[str, Any] = {"program": assembler.write(learner.program, zeroed=zeroed)}
         if learner.pointer != ATOMIC:
             keys["team"] = int(learner.pointer)
         elif head.leaf_key:
-            keys[head.leaf_key] = head.write_leaf(learner, text, env.action_space)
+            keys[head.leaf_key] = head.write_leaf(learner, assembler, env.action_space)
         return {key: keys[key] for key in LearnerRecord.model_fields if key in keys}
 
     learners, teams = [*map(describe, range(graph.learner_count))], graph.teams
@@ -72,10 +72,10 @@ def read_graph(
     """Build a file's graph, for the head that it names."""
     _check_keys(record, head)
     space, machine = env.action_space, read_machine(record, env.input_names, instructions)
-    text = ProgramText(machine, env.input_names)
+    assembler = Assembler(machine, env.input_names)
     # Bids and action programs run in the same slots, so they get the same capacity.
     max_length = next_power_of_two(record.longest_program, 32)
-    graph = _read_teams_and_bids(record, text, max_length)
+    graph = _read_teams_and_bids(record, assembler, max_length)
     graph.refuse_cycles()
     head = head.read(getattr(record, head.record_key), machine, graph.trimmed(), space)
     if head.leaf_key:
@@ -84,7 +84,7 @@ def read_graph(
         for i, learner in enumerate(record.learners):
             if learner.team is None:
                 with error_context(f"learner {i}"):
-                    leaves[i] = head.read_leaf(getattr(learner, head.leaf_key), text, spec)
+                    leaves[i] = head.read_leaf(getattr(learner, head.leaf_key), assembler, spec)
         # Without cycles, some learner is atomic. The others get zeros.
         unused = jax.tree.map(np.zeros_like, leaves[min(leaves)])
         table = _stack([leaves.get(i, unused) for i in range(len(record.learners))])
@@ -104,13 +104,13 @@ def _check_keys(record: GraphRecord, head: Head) -> None:
             raise InputError(f"with this head, learner {i} needs either team or {other}")
 
 
-def _read_teams_and_bids(record: GraphRecord, text: ProgramText, max_length: int) -> Graph:
+def _read_teams_and_bids(record: GraphRecord, assembler: Assembler, max_length: int) -> Graph:
     def column(values: Any) -> Any:
         return np.array(values, np.int32)
 
     bids = {f"learner {i}": learner.program for i, learner in enumerate(record.learners)}
     learners = Learner(
-        read_programs(text, bids, max_length),
+        read_programs(assembler, bids, max_length),
         column([learner.action or 0 for learner in record.learners]),
         column([ATOMIC if learner.team is None else learner.team for learner in record.learners]),
     )
@@ -168,12 +168,12 @@ def read_scaling(pairs: Iterable[Sequence[float]]) -> Array:
     return jax.device_put(np.array(rows, np.float32))
 
 
-def read_programs(text: ProgramText, lines: Mapping[str, list[str]], max_length: int) -> Program:
+def read_programs(assembler: Assembler, lines: Mapping[str, list[str]], max_length: int) -> Program:
     """Return a table of programs. Each one's key is what an error calls it."""
     rows = []
     for name, own in lines.items():
         with error_context(name):
-            rows.append(text.read(own, max_length))
+            rows.append(assembler.read(own, max_length))
     return _stack(rows)
 
 

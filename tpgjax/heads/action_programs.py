@@ -14,7 +14,7 @@ from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.actor import GraphActor, Workspace, programs_with
 from tpgjax.heads.head import Head, Readout
-from tpgjax.heads.records import ProgramText
+from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.expressions import from_tape
 from tpgjax.programs.lowering import lower
 from tpgjax.programs.mutation import mutate_program, random_program
@@ -86,11 +86,11 @@ class ActionProgramHead(Head):
     def readout(self, graph: Graph, actor: _Actor) -> Readout:
         return Readout(from_tape(actor.tape, int(graph.learner_count)))
 
-    def write_leaf(self, learner: Learner, text: ProgramText, space: Space) -> list[str]:
-        return text.effective_lines(learner.action_program, self.outputs(space))
+    def write_leaf(self, learner: Learner, assembler: Assembler, space: Space) -> list[str]:
+        return assembler.write(learner.action_program, self.outputs(space))
 
-    def read_leaf(self, record: list[str], text: ProgramText, spec: LeafSpec) -> Program:
-        return text.read(record, spec.max_length)
+    def read_leaf(self, record: list[str], assembler: Assembler, spec: LeafSpec) -> Program:
+        return assembler.read(record, spec.max_length)
 
     def reads_memory(self, actor: _Actor) -> Array:
         return programs_with(actor.tape, lambda each: "m" in each.reads)

@@ -8,7 +8,7 @@ from tpgjax.graphs.graph import Graph, Learner
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.head import Head
-from tpgjax.heads.records import ProgramText
+from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.program import Machine
 
 
@@ -33,8 +33,8 @@ class AtomicHead(Head):
     def readout(self, graph: Graph, actor: GraphActor) -> None:
         return None
 
-    def write_leaf(self, learner: Learner, text: ProgramText, space: Space) -> int:
+    def write_leaf(self, learner: Learner, assembler: Assembler, space: Space) -> int:
         return int(learner.action)
 
-    def read_leaf(self, record: Any, text: ProgramText, spec: LeafSpec) -> None:
+    def read_leaf(self, record: Any, assembler: Assembler, spec: LeafSpec) -> None:
         """Every learner has an action, so there is no leaf beside it."""

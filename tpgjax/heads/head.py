@@ -18,7 +18,8 @@ from tpgjax.graphs.graph import Graph, Learner
 from tpgjax.graphs.lowered import LoweredGraph
 from tpgjax.heads import actions
 from tpgjax.heads.actor import GraphActor, full_precision
-from tpgjax.heads.records import ProgramText, read_tree, write_tree
+from tpgjax.heads.records import read_tree, write_tree
+from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.expressions import Formulas, Input, Sum
 from tpgjax.programs.instructions import clamp
 from tpgjax.programs.program import Machine
@@ -150,11 +151,11 @@ class Head(PyTreeNode, abc.ABC):
         like = jax.eval_shape(lambda: self)
         return jax.device_put(read_tree("the head's parameters", like, record or {}))
 
-    def write_leaf(self, learner: Learner, text: ProgramText, space: Space) -> Any:
+    def write_leaf(self, learner: Learner, assembler: Assembler, space: Space) -> Any:
         """Return the record of an atomic learner's leaf: whatever JSON holds, and arrays."""
         return write_tree(learner.action_program)
 
-    def read_leaf(self, record: Any, text: ProgramText, spec: LeafSpec) -> Any:
+    def read_leaf(self, record: Any, assembler: Assembler, spec: LeafSpec) -> Any:
         """Return the leaf of a record, or raise an `InputError`."""
         return read_tree("its leaf", self._leaf_shapes(spec), record)
 

@@ -1,6 +1,5 @@
-"""What heads need to write their parts of a policy file, and to read them."""
+"""Records in a policy file, and pytrees of arrays as such records."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,12 +7,8 @@ import numpy as np
 import pydantic
 
 from envs_jax.settings import LARGEST, InputError, unknown
-from tpgjax.programs.assembly import Assembler
-from tpgjax.programs.introns import remove_introns
-from tpgjax.programs.program import Machine, Program
 
 _JSON_TYPES: dict[str, tuple[type, ...]] = {"b": (bool,), "i": (int,), "u": (int,)}  # by dtype
-_remove_introns = jax.jit(remove_introns, static_argnums=(2, 3))
 
 
 class Record(pydantic.BaseModel, strict=True, extra="forbid"):
@@ -26,20 +21,6 @@ class Record(pydantic.BaseModel, strict=True, extra="forbid"):
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)
         return given
-
-
-class ProgramText(Assembler):
-    """Converts programs to the lines that a file holds, and back."""
-
-    def __init__(self, machine: Machine, input_names: Sequence[str]) -> None:
-        super().__init__(machine, input_names)
-        self.machine = machine
-
-    def effective_lines(
-        self, program: Program, outputs: tuple[int, ...] = (0,), zeroed: bool = True
-    ) -> list[str]:
-        """Return the lines that are not introns."""
-        return self.write(jax.device_get(_remove_introns(self.machine, program, outputs, zeroed)))
 
 
 def read_arrays(what: str, like: Any, record: Any) -> Any:

@@ -13,8 +13,8 @@ from envs_jax import Environment
 from tpgjax.backend.loops import count_up
 from tpgjax.backend.tables import put, take, zero_rows
 from tpgjax.heads import actions
-from tpgjax.heads.actor import Workspace, unloaded
-from tpgjax.heads.network import NetworkActor, full_precision
+from tpgjax.heads.actor import Workspace, full_precision, unloaded
+from tpgjax.heads.network import NetworkActor
 from tpgjax.learning.returns import all_finite, floored
 from tpgjax.learning.rollout import Rollout, Starts, Timestep, rollout
 

@@ -64,7 +64,7 @@ class FeaturePolicy(NamedTuple):
     def trimmed(self) -> "FeaturePolicy":
         """Return the policy, which must not be traced, in one of a few standard shapes.
 
-        Most policies then share compiled code, and compute alike before and after they are saved.
+        Most policies then share compiled code, and compute the same before and after saving.
         """
         components, groups = self.features.vocabulary.components, leaves(self.features)
         measured = {part for group in groups for leaf in group for part in leaf.parts}

@@ -7,18 +7,22 @@ One that reads the memory names a cell, as in `read r0 m17`, and `write` stands 
 import re
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 
 from envs_jax.settings import LARGEST, InputError, check_number, look_up
+from tpgjax.programs.introns import remove_introns
 from tpgjax.programs.program import Line, Machine, Program
 
 _LINE = re.compile(r"\s*(\w+)(?:\((\S+)\))?(?:\s+(r\d+)\s+([rm]\d+|\$.*))?", re.DOTALL)
+_remove_introns = jax.jit(remove_introns, static_argnums=(2, 3))
 
 
 class Assembler:
     """Converts the programs of one machine, as NumPy arrays, to text and back."""
 
     def __init__(self, machine: Machine, input_names: Sequence[str]) -> None:
+        self._machine = machine
         self._instructions = machine.instructions
         self._ops = {each.name: op for op, each in enumerate(machine.instructions)}
         self._names = {
@@ -30,9 +34,12 @@ class Assembler:
             kind: {name: i for i, name in enumerate(names)} for kind, names in self._names.items()
         }
 
-    def write(self, program: Program) -> list[str]:
-        """Return the lines of a program."""
-        *fields, constants = (np.asarray(array)[: program.length] for array in program.lines)
+    def write(
+        self, program: Program, outputs: tuple[int, ...] = (0,), zeroed: bool = True
+    ) -> list[str]:
+        """Return the lines of a program, without its introns as `remove_introns` finds them."""
+        program = jax.device_get(_remove_introns(self._machine, program, outputs, zeroed))
+        *fields, constants = (array[: program.length] for array in program.lines)
         # The constants stay float32, which prints with few digits.
         return list(map(self._write_line, *(field.tolist() for field in fields), constants))
 
