@@ -243,7 +243,7 @@ class Evolution(GraphSettings[TPGState]):
 
     @property
     def on_host(self) -> bool:
-        return self.parts.evaluator.on_host
+        return self.env.on_host or self.parts.evaluator.on_host
 
     def open(self) -> contextlib.AbstractContextManager[Any]:
         return self.parts.evaluator.open(self.env)

@@ -31,7 +31,7 @@ from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.selection.selection import Population, as_selection, first_state
 
 _GROUPS, _TILES = 16, 2560  # the first capacity of an agent; its tiles are pooled
-_LARGEST_SHARE = 16  # of the pool, in agents, that a champion has capacity for
+_LARGEST_SHARE = 16  # of the pool, in agents, that a champion may take
 
 
 class DiscoveryState(NamedTuple):
@@ -95,9 +95,9 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
     def init(self, key: Array) -> DiscoveryState:
         # To grow is to compile again, and beside long generations more capacity costs little.
-        capacity = 4 if self.episodes >= 500 else 1
-        empty = FeatureSet.empty(self.vocabulary, capacity * _GROUPS)
-        pool = jnp.zeros((capacity * self.agents * _TILES, self.actions), jnp.float32)
+        scale = 4 if self.episodes >= 500 else 1
+        empty = FeatureSet.empty(self.vocabulary, scale * _GROUPS)
+        pool = jnp.zeros((scale * self.agents * _TILES, self.actions), jnp.float32)
         first_key = jax.random.fold_in(key, 2)  # `_Keys` splits off the first two.
         programs = Programs.random(first_key, self.bounds, self.programs) if self.programs else None
         state = DiscoveryState(
@@ -112,7 +112,7 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
                 Credit.zeros(len(self.featurizer_weights)),
                 Credit.zeros(len(empty.vocabulary.components.names)),
             ),
-            best=(empty, pool[: capacity * _LARGEST_SHARE * _TILES], programs),
+            best=(empty, pool[: scale * _LARGEST_SHARE * _TILES], programs),
             best_score=jnp.float32(-jnp.inf),
             overflow=jnp.bool_(False),
             selection=first_state(as_selection(self.selection)),
@@ -126,36 +126,41 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
     def ask(self, state: DiscoveryState) -> Offspring:
         """Keep the survivors, and fill the population with children that have one more group."""
-        keys, kept, old = _Keys.of(state), state.survivor_count, state.agents
+        keys, count = _Keys.of(state), state.survivor_count
         draws = jax.random.uniform(keys.parents, (self.agents,), jnp.float32)
-        drawn = evolution.draw_parents(draws, state.fitness, kept, self.sharpness)
+        drawn = evolution.draw_parents(draws, state.fitness, count, self.sharpness)
         index = jnp.arange(self.agents, dtype=jnp.int32)
-        parents = state.survivors[jnp.where(index < kept, index, drawn)]
+        parents = state.survivors[jnp.where(index < count, index, drawn)]
         programs, weights = self._prepare(state, keys.programs)
 
-        def breed(i: Array) -> tuple[Any, ...]:
-            key, limit = jax.random.fold_in(keys.mutation, i), MAX_WEIGHTS // self.actions
-            parent, zero = take(old.features, take(parents, i)), jnp.int32(0)
+        def mutate(i: Array) -> tuple[Any, ...]:
+            """Return a child's features, its featurizer, and the range of tiles that it drops."""
+            key, max_tiles = jax.random.fold_in(keys.mutation, i), MAX_WEIGHTS // self.actions
+            parent, zero = take(state.agents.features, take(parents, i)), jnp.int32(0)
             drop_draw, draw = uniforms(key, 2)
             drops = (drop_draw < self.drop_group) & (parent.count > 1)
             rest, *gap = tree_where(drops, evolution.drop_group(parent, draw), (parent, zero, zero))
-            child, featurizer = mutate_features(key, rest, self.featurizer_weights, limit, weights)
-            is_child = (jnp.int32(i) >= kept) & (child.count > rest.count)
-            return tree_where(is_child, (child, featurizer, *gap), (parent, zero - 1, zero, zero))
+            child, made_by = mutate_features(key, rest, self.featurizer_weights, max_tiles, weights)
+            is_child = (jnp.int32(i) >= count) & (child.count > rest.count)
+            return tree_where(is_child, (child, made_by, *gap), (parent, zero - 1, zero, zero))
 
-        after, featurizers, *gaps = map_rows(breed, self.agents, self.agents)
-        before = old.features.count[parents]
-        groups, best = jnp.float32(before), self.env.optimistic_return
-        rule = resolve(self.new_weights, evolution.NEW_WEIGHTS)
-        factor, fresh = rule(jnp.maximum(groups, 1), best, self.optimism)
-        factor = jnp.where(featurizers >= 0, jnp.float32(factor), 1)
-        fresh = jnp.where(groups > 0, jnp.float32(fresh), best)
-        agents = evolution.inherit(old, after, evolution.Inheritance(parents, factor, fresh, *gaps))
-        if self.darwinian:
-            agents = evolution.reset_weights(agents, best)
-        is_full = (after.count.max() > after.capacity) | (after.tiles.max() > len(state.best[1]))
+        sets, featurizers, *gaps = map_rows(mutate, self.agents, self.agents)
+        agents = self._inherit(state.agents, sets, parents, featurizers >= 0, gaps)
+        is_full = (sets.count.max() > sets.capacity) | (sets.tiles.max() > len(state.best[1]))
         overflow = state.overflow | agents.overflow | is_full
         return Offspring(agents, programs, featurizers, state.generation, keys.episodes, overflow)
+
+    def _inherit(
+        self, old: Agents, sets: FeatureSet, parents: Array, is_child: Array, gaps: list[Array]
+    ) -> Agents:
+        """Give the new feature sets their parents' weights, and first weights for a new group."""
+        groups, optimistic = jnp.float32(old.features.count[parents]), self.env.optimistic_return
+        rule = resolve(self.new_weights, evolution.NEW_WEIGHTS)
+        factor, fresh = rule(jnp.maximum(groups, 1), optimistic, self.optimism)
+        factor = jnp.where(is_child, jnp.float32(factor), 1)
+        fresh = jnp.where(groups > 0, jnp.float32(fresh), optimistic)
+        agents = evolution.inherit(old, sets, evolution.Inheritance(parents, factor, fresh, *gaps))
+        return evolution.reset_weights(agents, optimistic) if self.darwinian else agents
 
     def play(self, offspring: Offspring) -> Trained:
         """Have all agents learn from the same episodes."""
@@ -164,9 +169,7 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             alpha=self.alpha * self.alpha_decay**age, epsilon=self.epsilon * self.epsilon_decay**age
         )
 
-        def train_agents(
-            agents: Agents, key: Array, episodes: int, quotas: ArrayLike
-        ) -> SarsaResult:
+        def train(agents: Agents, key: Array, episodes: int, quotas: ArrayLike) -> SarsaResult:
             # Offspring that do not fit are bred again, so their learning would be lost.
             quotas = jnp.where(offspring.overflow, jnp.zeros(self.agents, jnp.int32), quotas)
             keys = jnp.repeat(key[None], self.agents)
@@ -174,14 +177,13 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
         half = self.episodes // 2 if self.online else 0
         shared = self.episodes - half
-        agents, scores, steps = train_agents(offspring.agents, offspring.key, shared, shared)
+        agents, scores, steps = train(offspring.agents, offspring.key, shared, shared)
         if half:
             key, limit = jax.random.fold_in(offspring.key, 1), evolution.MAX_QUOTA * half
             quotas = evolution.allocate_episodes(floored(scores).mean(1), half)
-            agents, later, more = train_agents(agents, key, limit, quotas)
-            mean = floored(jnp.concatenate([scores, later], 1)).sum(1) / jnp.float32(
-                scores.shape[1] + quotas
-            )
+            agents, later, more = train(agents, key, limit, quotas)
+            total = floored(jnp.concatenate([scores, later], 1)).sum(1)
+            mean = total / jnp.float32(shared + quotas)
             scores, steps = jnp.broadcast_to(mean[:, None], scores.shape), steps + more
         return Trained(offspring._replace(agents=agents), scores, steps)
 
@@ -200,15 +202,15 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
         survivors, count = evolution.distinct_best(ranking, agents.features, jnp.int32(wanted))
 
         champion = *agents.one(survivors[0], len(state.best[1])), programs
-        made_by = (
-            featurizers[:, None] == jnp.arange(len(self.featurizer_weights), dtype=jnp.int32)[None]
+        made_by = jax.nn.one_hot(featurizers, len(self.featurizer_weights), dtype=bool)
+        survives = _marked(survivors, count)
+        credit = (
+            state.credit[0].updated(made_by, survives),
+            state.credit[1].updated(components_in(agents.features), survives),
         )
-        uses, survives = (made_by, components_in(agents.features)), _marked(survivors, count)
-        credit = tuple(c.updated(u, survives) for c, u in zip(state.credit, uses, strict=True))
         policy = FeaturePolicy(self.env, *champion)
-        score = validation_score(
-            returns_of(policy, self.env, keys.validation, self.validation_episodes)
-        )
+        returns = returns_of(policy, self.env, keys.validation, self.validation_episodes)
+        score = validation_score(returns)
         is_best = (score > state.best_score) | (state.generation == 0)
         best = tree_where(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
@@ -219,7 +221,7 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             count,
             ranked.mean(1)[survivors],
             programs,
-            (credit[0], credit[1]),
+            credit,
             *best,
             overflow,
             selection,
@@ -261,9 +263,8 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
 
 def _marked(survivors: Array, count: Array) -> Array:
-    return index_mask(
-        len(survivors), survivors, jnp.arange(len(survivors), dtype=jnp.int32) < count
-    )
+    counts = jnp.arange(len(survivors), dtype=jnp.int32) < count
+    return index_mask(len(survivors), survivors, counts)
 
 
 class _Keys(NamedTuple):

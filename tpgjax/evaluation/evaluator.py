@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -88,12 +88,11 @@ class Evaluation(NamedTuple):
 class Evaluator(abc.ABC):
     """Has teams play episodes. It decides the order of work, and may leave episodes out.
 
-    One that is `on_host` is called outside `jit`, and may run any Python. Any other must be pure.
+    If it or the environment is `on_host`, it is called outside `jit`, and may run any Python.
+    Otherwise it must be pure.
     """
 
-    @property
-    def on_host(self) -> bool:
-        return False
+    on_host: ClassVar[bool] = False
 
     def open(self, env: Environment) -> contextlib.AbstractContextManager[Any]:
         """Return a context that `train` stays in for a whole run, such as a pool of workers."""

@@ -36,6 +36,7 @@ class Run:
     seed: int
     history: list[Any] = dataclasses.field(default_factory=list)
     before: int = 0  # generations of the earlier stage
+    # of training, and of compilation
     seconds: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
     place: Place | None = None  # from which it goes on
     ranges: Ranges | None = None
@@ -71,7 +72,7 @@ class Trainer:
         for run in runs:
             start = time.perf_counter()
             run.ranges = run.stage.ranges(run.place)
-            run.seconds[1] += time.perf_counter() - start
+            run.seconds[1] += time.perf_counter() - start  # mostly compilation
         for some, batch in self._batches(runs, size):
             with some[0].algo.open():
                 results = self._finish(some, batch)
@@ -110,9 +111,8 @@ class Trainer:
             while group:
                 some = group[:capacity]
                 batch = Batch([run.algo for run in some], [run.seed for run in some], capacity)
-                (percent,) = (
-                    highest(math.ceil(100 * batch.share_of_memory())) if capacity > 1 else (0,)
-                )
+                share = batch.share_of_memory() if capacity > 1 else 0
+                (percent,) = highest(math.ceil(100 * share))
                 if percent > _MAX_MEMORY:
                     capacity = capacity * _MAX_MEMORY // percent
                     capacity = capacity if capacity >= len(all_devices()) else 1
