@@ -96,20 +96,28 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
     memory: str | tuple[float, ...] = setting(
         "none", "Indexed memory, of 5 or 100 rows.", choices=MEMORIES
     )
-    insert_line: float = setting(0.6, "Chance that a mutated program gains a line.", 0, 1)
-    delete_line: float = setting(0.6, "Chance that it loses a line.", 0, 1)
-    modify_line: float = setting(0.6, "Chance that one field of a line changes.", 0, 1)
+    insert_line: float = setting(0.6, "Probability that a mutated program gains a line.", 0, 1)
+    delete_line: float = setting(0.6, "Probability that it loses a line.", 0, 1)
+    modify_line: float = setting(0.6, "Probability that one field of a line changes.", 0, 1)
     remutations: int = setting(
         0, "Most further mutations of a program that bids like another.", 0, 100, static=True
     )
-    nudge_constant: float = setting(0.2, "Chance that each of its constants moves.", 0, 1)
+    nudge_constant: float = setting(0.2, "Probability that each of its constants moves.", 0, 1)
 
     max_team_size: int = setting(8, "Most learners in a team.", 2, MAX_TEAM_SIZE, static=True)
-    add_learner: float = setting(0.7, "A child gains learners with chances p, p², p³...", 0, 1)
-    remove_learner: float = setting(0.7, "A child loses learners with chances p, p², p³...", 0, 1)
-    mutate_learner: float = setting(0.3, "Chance that each learner of a child mutates.", 0, 1)
-    change_action: float = setting(0.1, "Chance that a mutated learner draws a new action.", 0, 1)
-    atomic_action: float = setting(0.5, "Chance that a new action is atomic, not a team.", 0, 1)
+    add_learner: float = setting(
+        0.7, "Probability of each learner that a child gains: p, p², p³...", 0, 1
+    )
+    remove_learner: float = setting(
+        0.7, "Probability of each learner that a child loses: p, p², p³...", 0, 1
+    )
+    mutate_learner: float = setting(0.3, "Probability that each learner of a child mutates.", 0, 1)
+    change_action: float = setting(
+        0.1, "Probability that a mutated learner draws a new action.", 0, 1
+    )
+    atomic_action: float = setting(
+        0.5, "Probability that a new action is atomic, not a team.", 0, 1
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.evaluator, Evaluator | None):

@@ -44,7 +44,7 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
     episodes: int = setting(200, "Episodes of an agent in a generation.", 1, 10**6, static=True)
     alpha: float = setting(0.1, "Step size α, shared among the groups.", 0, 1)
     trace_decay: float = setting(0.95, "Decay λ of the traces.", 0, 1)
-    epsilon: float = setting(0.05, "Chance ε of a random action while learning.", 0, 1)
+    epsilon: float = setting(0.05, "Probability ε of a random action while learning.", 0, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,7 +10,8 @@ from tpgjax.backend.random import random_bits
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
 from tpgjax.features.groups import FeatureSet
-from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition, all_finite
+from tpgjax.learning.returns import all_finite
+from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition
 from tpgjax.learning.traces import BLOCK, LazyTraces
 from tpgjax.learning.weights import WeightTable
 
@@ -41,7 +42,7 @@ class OnlineSarsa(PyTreeNode):
         Each array has a row for each agent. `first` marks the observations that begin an episode.
         """
         inputs, reward = list(jnp.float32(obs).T), jnp.where(first, 0, jnp.float32(reward))
-        fails = ~all_finite(reward, inputs)
+        fails = ~all_finite(reward, *inputs)
         seen = Transition(inputs, reward, terminated, ~first, fails, random_bits(key, len(obs)))
         carry = self.carry.update(self.encoder, self.rules, self.gamma, self.max_steps, seen)
         ends_block = carry.traces.time % BLOCK == 0

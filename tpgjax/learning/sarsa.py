@@ -38,10 +38,6 @@ class Transition(NamedTuple):
     bits: Array  # random, for the choice of an action
 
 
-def all_finite(reward: Array, inputs: Sequence[Array]) -> Array:
-    return functools.reduce(jnp.logical_and, map(jnp.isfinite, [reward, *inputs]))
-
-
 def choose_action(values: Sequence[Array], bits: Array, epsilon: ArrayLike = 0.0) -> Array:
     """Return the action of the highest value, or with probability ε any. Ties break at random."""
     best, explores = values[0], uniform(derive(bits, 0)) < epsilon

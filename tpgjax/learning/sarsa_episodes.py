@@ -21,8 +21,8 @@ from tpgjax.backend.tables import gather, length, next_power_of_two, scatter, ta
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import MIN_CELLS, VECTOR, Encoder, LoweredSet
 from tpgjax.features.programs import LoweredPrograms, Programs
-from tpgjax.learning.returns import Return, discounted
-from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition, all_finite
+from tpgjax.learning.returns import Return, all_finite, discounted
+from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition
 from tpgjax.learning.traces import BLOCK, MIN_PERIOD, LazyTraces, start_time
 from tpgjax.learning.weights import WeightTable
 
@@ -181,7 +181,7 @@ def _advance(
     moved = jax.vmap(move)(key_of(high, low), over, progress.state, action)
     state, inputs, (reward, terminated, truncated) = stored(moved)
     reward = jnp.where(over, 0, jnp.float32(reward))
-    finite = all_finite(reward, inputs)
+    finite = all_finite(reward, *inputs)
     ends = ~over & (terminated | truncated | (time >= env.max_steps))
     earned = tree_where(over, Return.start(over), progress.earned)
     follows = ~over & (episode < episodes)

@@ -38,7 +38,7 @@ class Machine(Configurable):
             check_number("with memory, registers", self.registers, int, 1, _MAX_COLUMNS)
             check_number("the rows of memory", len(self.memory), int, 1, _MAX_ROWS)
             for probability in self.memory:
-                check_number("the chance of a write", probability, float, 0, 1)
+                check_number("the probability of a write", probability, float, 0, 1)
             vars(self)["instructions"] = (*self.arithmetic, READ, WRITE)
         if not all(isinstance(each, Instruction) for each in self.instructions):
             raise InputError("instructions must be the name of a set, or a tuple of Instruction")
