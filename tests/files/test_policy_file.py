@@ -97,7 +97,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("$spin", "$spn", r"did you mean '\$spin'"),
         ("double r0 r0", "write", "unknown instruction 'write'"),
         ('"stable"', '"stable", "memory": "right"', "did you mean 'wright'"),
-        ('"stable"', '"stable", "memory": [0.5, 2]', "chance of a write .* the nearest is 1"),
+        ('"stable"', '"stable", "memory": [0.5, 2]', "probability of a write .* the nearest is 1"),
         ('"atomic"', '"action-programs"', "learner 0 needs either team or action_program"),
         ("}]}", "}]", "not valid JSON"),
         pytest.param("[[0, 1]]", "[" * 100_000, "nested too deeply", id="deep"),

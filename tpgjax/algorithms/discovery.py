@@ -53,9 +53,7 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
     programs: int = setting(
         0, "Evolved linear programs that `Scalar` may tile.", 0, 256, static=True
     )
-    drop_group: float = setting(
-        0.0, "Probability that a child's new group replaces an old one.", 0, 1
-    )
+    drop_group: float = setting(0.0, "How often a child's new group replaces an old one.", 0, 1)
     alpha_decay: float = setting(1.0, "α is multiplied by this after each generation.", 0, 1)
     epsilon_decay: float = setting(1.0, "ε is multiplied by this after each generation.", 0, 1)
     validation_episodes: int = setting(

@@ -105,19 +105,11 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
     nudge_constant: float = setting(0.2, "Probability that each of its constants moves.", 0, 1)
 
     max_team_size: int = setting(8, "Most learners in a team.", 2, MAX_TEAM_SIZE, static=True)
-    add_learner: float = setting(
-        0.7, "Probability of each learner that a child gains: p, p², p³...", 0, 1
-    )
-    remove_learner: float = setting(
-        0.7, "Probability of each learner that a child loses: p, p², p³...", 0, 1
-    )
+    add_learner: float = setting(0.7, "A child gains learners at the rates p, p², p³...", 0, 1)
+    remove_learner: float = setting(0.7, "A child loses learners at the rates p, p², p³...", 0, 1)
     mutate_learner: float = setting(0.3, "Probability that each learner of a child mutates.", 0, 1)
-    change_action: float = setting(
-        0.1, "Probability that a mutated learner draws a new action.", 0, 1
-    )
-    atomic_action: float = setting(
-        0.5, "Probability that a new action is atomic, not a team.", 0, 1
-    )
+    change_action: float = setting(0.1, "How often a mutated learner draws a new action.", 0, 1)
+    atomic_action: float = setting(0.5, "How often a new action is atomic, not a team.", 0, 1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.evaluator, Evaluator | None):
