@@ -57,7 +57,7 @@ def measure(case: Case, states: Any, step: Any) -> str:
     """Time whole generations from the first on, as far as the pools have room."""
     jax.block_until_ready(step(case.algo, states))
     seconds, steps = [], []
-    while len(seconds) < case.algo.steps and sum(seconds) < SECONDS:
+    while len(seconds) < case.algo.iterations and sum(seconds) < SECONDS:
         start = time.perf_counter()
         states, info = jax.block_until_ready(step(case.algo, states))
         if np.any(states.overflow):

@@ -157,3 +157,33 @@ def test_a_result_has_the_types_of_its_algorithm():
 def test_a_wrong_part_is_named(cartpole, part, message):
     with pytest.raises(tpgjax.InputError, match=message):
         tpgjax.TPG(cartpole, **part)
+
+
+OWN_PARTS = """
+import tpgjax
+from tests.algorithms.test_parts import FirstEpisode, Smallest, always_act_one
+from tests.heads.test_own_head import LinearHead
+
+class Namesake(LinearHead):
+    name = "atomic"
+
+head, namesake, selection, evaluator = LinearHead(), Namesake(), Smallest(), FirstEpisode()
+variation = tpgjax.breed, always_act_one
+"""
+
+
+@pytest.mark.slow
+def test_a_command_takes_all_four_parts_and_resumes_them(tpgjax_command, tmp_path, monkeypatch):
+    (tmp_path / "own_parts.py").write_text(OWN_PARTS)
+    monkeypatch.syspath_prepend(tmp_path)
+    parts = "head", "variation", "selection", "evaluator"
+    train = "train cartpole --set roots=20 " + " ".join(f"--set {p}=own_parts:{p}" for p in parts)
+    tpgjax_command(f"{train} --generations 4 --out whole")
+    tpgjax_command(f"{train} --generations 2 --out halves --checkpoint-seconds 0")
+    tpgjax_command("resume halves --generations 4")
+    for name in "seed-0/policy.json", "metrics.csv":
+        assert (tmp_path / "whole" / name).read_text() == (tmp_path / "halves" / name).read_text()
+    assert "y0 =" in tpgjax_command("show whole/seed-0/policy.json --head own_parts:head").out
+    refused = tpgjax_command("train cartpole --set head=own_parts:namesake --out lost", 2)
+    assert "atomic is a built-in head" in refused.err
+    assert not (tmp_path / "lost").exists()

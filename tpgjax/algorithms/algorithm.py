@@ -176,7 +176,7 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
     # What `train` asks
 
     @property
-    def steps(self) -> int:
+    def iterations(self) -> int:
         """How many times `train` calls `step`."""
         return self.generations
 

@@ -112,7 +112,7 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         return False  # The base has its own scaling.
 
     @property
-    def steps(self) -> int:
+    def iterations(self) -> int:
         return self.rounds
 
     def earlier_stage(self) -> TPG | None:

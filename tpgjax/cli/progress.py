@@ -27,7 +27,7 @@ def train_with_progress(experiment: Experiment, checkpoint_seconds: float | None
     text = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
     columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), text
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
-    task = bar.add_task("compiling", total=sum(point.config.steps for point, _ in work))
+    task = bar.add_task("compiling", total=sum(point.config.iterations for point, _ in work))
     last_line, features = time.monotonic(), {}
 
     def say(line: str) -> None:

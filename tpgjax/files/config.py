@@ -17,6 +17,7 @@ from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, best_for
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.files.access import check_version, error_context, read_bytes
+from tpgjax.files.graph_file import check_head_name
 from tpgjax.files.migrations import VERSION, defaults_of, without_removed
 from tpgjax.files.policy_file import check_savable, load_policy
 
@@ -83,6 +84,8 @@ class Config:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
             algo = algorithm(env, **settings)
+        if "head" in settings:  # now, and not once the policy has been trained
+            check_head_name(settings["head"], env.action_space)
         runs = runs_of(given)
         seed = check_number("seed", given.get("seed", 0), int, 0, MAX_SEED + 1 - runs)
         if given["environment"] != env.name:
@@ -90,9 +93,9 @@ class Config:
         return Config(algo, range(seed, seed + runs), settings.get("base"), names)
 
     @functools.cached_property
-    def steps(self) -> int:
+    def iterations(self) -> int:
         """How many generations a seed runs, those of an earlier stage too."""
-        return sum(stage.steps for stage in (self.algo.earlier_stage(), self.algo) if stage)
+        return sum(stage.iterations for stage in (self.algo.earlier_stage(), self.algo) if stage)
 
     def toml(self) -> str:
         """Return every setting, defaults too, so that the text keeps its meaning if they change."""

@@ -136,7 +136,7 @@ class RunFolder:
     @property
     def finished(self) -> dict[int, dict[str, Any]]:
         """The summary's entry for each seed that has run all its generations."""
-        steps = self.config.steps
+        steps = self.config.iterations
         return {
             seed: run
             for seed, run in sorted(self.runs.items())

@@ -35,13 +35,18 @@ def built_in_heads(space: Space, module: nn.Module | None = None) -> dict[str, H
     return {head.name: head for head in heads}
 
 
+def check_head_name(head: Head, space: Space) -> None:
+    """A file holds only the name, so a user's head would load as the built-in one."""
+    namesake = built_in_heads(space).get(head.name, head)
+    if head.name == "features" or type(namesake) is not type(head):
+        raise InputError(f"{head.name} is a built-in head; give yours another name")
+
+
 def describe_graph(policy: Policy) -> dict[str, Any]:
     """Return the keys of a policy file that describe a graph and its head."""
     env, machine, graph, head = policy
     graph, assembler = jax.device_get(graph), Assembler(machine, env.input_names)
-    namesake = built_in_heads(env.action_space).get(head.name, head)
-    if head.name == "features" or type(namesake) is not type(head):
-        raise InputError(f"{head.name} is a built-in head; give yours another name")
+    check_head_name(head, env.action_space)
 
     def describe(i: int) -> dict[str, Any]:
         learner: Learner = jax.tree.map(operator.itemgetter(i), graph.learners)

@@ -44,7 +44,7 @@ def reopen(path: Path, changes: dict[str, int]) -> RunFolder:
     has_identity = (path / IDENTITY_FILE).exists()
     differences = _from_identity(folder) if has_identity else _from_policies(folder)
     for seed, run in folder.runs.items():
-        if seed not in folder.config.seeds or run["generations"] > folder.config.steps:
+        if seed not in folder.config.seeds or run["generations"] > folder.config.iterations:
             differences.append(f"it has seed {seed} with {run['generations']} generations")
     if differences:
         raise InputError(

@@ -41,7 +41,7 @@ class Stage:
             stage = self if version == VERSION else self._earlier[version - 1]
             places = stage.places(checkpoints, seed)
             if any(place.saved.version == version for place in places):
-                within = [place for place in places if place.generations <= stage.algo.steps]
+                within = [place for place in places if place.generations <= stage.algo.iterations]
                 if within:
                     return stage, max(within, key=lambda place: place.generations)
         return self, None

@@ -53,7 +53,7 @@ class Run:
 
     @property
     def is_due(self) -> bool:
-        return len(self.history) < self.before + self.algo.steps
+        return len(self.history) < self.before + self.algo.iterations
 
 
 @dataclasses.dataclass
@@ -134,7 +134,7 @@ class Trainer:
         if places := [run.place for run in runs if run.place]:
             self._restore(runs, batch, places)
         while any(due := [run.is_due for run in runs]):
-            is_early = any(2 * len(run.history) < run.algo.steps for run in runs)
+            is_early = any(2 * len(run.history) < run.algo.iterations for run in runs)
             for run, info in zip(runs, batch.step(due, is_early), strict=True):
                 if info is not None:
                     self._note(run, run.algo.readable(info))
