@@ -10,7 +10,7 @@ import pytest
 import envs_jax
 import tpgjax
 from tests import oracle
-from tests.export.test_c_export import assert_alike, inputs
+from tests.export.test_c_export import assert_same_actions, inputs
 from tests.helpers import STORED, Guess, assert_same, guess_policy
 from tpgjax.features.programs import Programs
 
@@ -70,7 +70,7 @@ def test_evolution_finds_a_program_that_no_featurizer_offers(tmp_path):
     assert 0 < len(json.loads(path.read_text())["programs"]["bids"]) < 9
     assert (loaded.agent()([0.8, -0.5]), loaded.agent()([-0.5, 0.8])) == (1, 0)
     if shutil.which("cc"):
-        assert_alike(loaded, inputs(2), tmp_path)
+        assert_same_actions(loaded, inputs(2), tmp_path)
 
 
 def test_sarsa_learns_on_the_bids_of_a_champion(tmp_path):
