@@ -12,7 +12,8 @@ import pytest
 import envs_jax
 import tpgjax
 from tests.helpers import CLASSES, Guess, assert_same
-from tpgjax.algorithms.evolution import _filled, _sizes
+from tpgjax.algorithms.evolution import _fill_unplayed, _sizes
+from tpgjax.evaluation.evaluator import play_lineup
 
 KEY = jax.random.key(0)
 SMALL = {"roots": 20, "episodes": 4, "finalists": 1, "ranges": "declared"}
@@ -101,7 +102,11 @@ def test_sizes_count_the_learners_on_every_path(evolved):
 def test_an_episode_that_was_not_played_counts_as_the_mean_of_the_others():
     scores = jnp.array([[1, 3, jnp.nan], [1, jnp.nan, 5], [7, 7, 7]])
     mask = jnp.array([[1, 1, 0], [1, 1, 0], [0, 0, 0]], bool)
-    assert _filled(scores, mask).tolist() == [[1, 3, 2], [1, -np.inf, -np.inf], [-np.inf] * 3]
+    assert _fill_unplayed(scores, mask).tolist() == [
+        [1, 3, 2],
+        [1, -np.inf, -np.inf],
+        [-np.inf] * 3,
+    ]
 
 
 class Wide(Guess):
@@ -148,7 +153,7 @@ def test_a_result_has_the_types_of_its_algorithm():
     ("part", "message"),
     [
         ({"head": tpgjax.AtomicHead}, "head must be an instance of tpgjax.Head"),
-        ({"evaluator": print}, "evaluator must be a tpgjax.Evaluator"),
+        ({"evaluator": print}, "evaluator must be an instance of tpgjax.Evaluator"),
         ({"variation": tpgjax.breed}, "variation is a tuple of operators"),
         ({"variation": ()}, "variation is a tuple of operators"),
         ({"selection": Smallest}, "a name, a function or an instance"),
@@ -187,3 +192,59 @@ def test_a_command_takes_all_four_parts_and_resumes_them(tpgjax_command, tmp_pat
     refused = tpgjax_command("train cartpole --set head=own_parts:namesake --out lost", 2)
     assert "atomic is a built-in head" in refused.err
     assert not (tmp_path / "lost").exists()
+
+
+def population(scores, is_root):
+    return tpgjax.Population(
+        jnp.float32(scores)[:, None], jnp.array(is_root), jnp.ones(len(scores))
+    )
+
+
+def test_roots_come_first_whatever_a_selection_returns(cartpole):
+    careless = tpgjax.TPG(cartpole, selection=lambda key, scores, _: jnp.argsort(-scores.mean(1)))
+    order, _ = careless.parts.selection(KEY, None, population([-3, 0, -1], [True, False, True]))
+    assert order.tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda state, scores: jnp.arange(2), r"must return a pair: \(order, state\)"),
+        (lambda state, scores: (scores[:, 0], state), "numbers of all 2 teams.*not be float32"),
+        (lambda state, scores: (jnp.arange(1), state), r"not be int32\[1\]"),
+        (lambda state, scores: (jnp.arange(2), 0.5), r"int32\[\], but a call returns float32"),
+    ],
+)
+def test_a_mistake_in_a_selection_is_named(cartpole, call, message):
+    class Wrong(tpgjax.Selection):
+        def init(self):
+            return 0
+
+        def __call__(self, key, state, population):
+            return call(state, population.scores)
+
+    selection = tpgjax.TPG(cartpole, selection=Wrong()).parts.selection
+    with pytest.raises(tpgjax.InputError, match=message):
+        selection(KEY, selection.init(), population([1, 2], [True, True]))
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        ((np.zeros((3, 4)), np.ones((3, 4), bool), 0, None), "must return a tpgjax.Evaluation"),
+        (tpgjax.Evaluation(np.zeros((2, 4)), np.ones((2, 4), bool), 0), r"shape \(3, 4\)"),
+        (tpgjax.Evaluation(np.zeros((3, 4)), np.ones((3, 4)), 0), "boolean mask"),
+        (tpgjax.Evaluation(np.zeros((3, 4)), None, 0), r"lineup.mask\(episodes\)"),
+    ],
+)
+def test_a_mistake_in_an_evaluator_is_named_unless_nothing_plays(cartpole, result, message):
+    class Wrong(tpgjax.Evaluator):
+        on_host = True
+
+        def __call__(self, env, lineup, episodes):
+            return result
+
+    lineup = tpgjax.Lineup(None, jnp.arange(3), jnp.int32(2), KEY)
+    with pytest.raises(tpgjax.InputError, match=message):
+        play_lineup(Wrong(), cartpole, lineup, 4)
+    assert not play_lineup(Wrong(), cartpole, lineup._replace(size=jnp.int32(0)), 4).mask.any()

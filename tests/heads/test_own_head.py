@@ -47,6 +47,9 @@ class Squashed(tpgjax.Head):
     def make_leaf(self, key, spec):
         return {"weights": (jnp.zeros(spec.outputs),), "input": jnp.int32(0)}
 
+    def mutate_leaf(self, key, leaf, spec):
+        return leaf
+
     def apply(self, leaf, inputs):
         return self.gain * jnp.tanh(leaf["weights"][0] * inputs[leaf["input"]]) - inputs.prod()
 
@@ -133,7 +136,11 @@ def test_its_c_takes_the_same_actions(head, file, tmp_path):
 
 
 def test_expressions_combine_with_numbers(policy, monkeypatch):
-    monkeypatch.setattr(LinearHead, "formula", lambda self, leaf, x: [3 - 2 * x[0] - x[0], 0.5])
+    def formula(self, leaf, x):
+        return [3 - 4 * x[0] / 2 - x[0], 0.5]
+
+    monkeypatch.setattr(LinearHead, "formula", formula)
+    monkeypatch.setattr(LinearHead, "apply", lambda *given: jnp.array(formula(*given)))
     lines = [line.strip() for line in tpgjax.listing(policy).splitlines()]
     assert lines[-2:] == ["y0 = -3*sign + 3", "y1 = 0.5"]
 
@@ -148,7 +155,7 @@ def test_without_a_formula_there_is_a_listing_but_no_c(policy, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"squashed"', '"other"', "as --head module:NAME: unknown head 'other'"),
+        ('"squashed"', '"other"', "unknown head 'other'; pass your own"),
         ("[-3, 0.5]", "[-3]", r"learner 1: its leaf must be .* 'weights.0': \[2\]"),
         ("[-3, 0.5]", "[-3, NaN]", "must be finite numbers"),
         ('"input": 1', '"input": 0.5', "must be finite numbers"),
@@ -174,6 +181,10 @@ def test_damage_is_named(old, new, message, tmp_path):
         ("apply", lambda self, leaf, inputs: inputs[0], r"must return the shape \(2,\), not \(\)"),
         ("formula", lambda self, leaf, inputs: inputs[0], "must return 2 outputs"),
         ("name", "atomic", "give yours another name"),
+        ("mutate_leaf", tpgjax.Head.mutate_leaf, "needs a mutate_leaf"),
+        ("width", lambda self, space: 3, "width must be 2"),
+        ("formula", lambda self, leaf, x: -self.apply(leaf, x), "not compute what its apply does"),
+        ("formula", lambda self, leaf, x: jnp.tanh(self.apply(leaf, x)), r"use x.apply\("),
     ],
 )
 def test_mistakes_in_a_head_are_named(method, wrong, message, policy, tmp_path, monkeypatch):

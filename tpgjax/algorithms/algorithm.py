@@ -37,15 +37,15 @@ class Info(NamedTuple):
     env_steps: Array  # simulated for live episodes; a float32, since an int32 could overflow
 
     @staticmethod
-    def of(fitness: Array, counts: Array | None, graph: Graph, env_steps: ArrayLike) -> "Info":
+    def of(fitness: Array, included: Array | None, graph: Graph, env_steps: ArrayLike) -> "Info":
         sizes = graph.team_count, graph.learner_count
-        return Info(*spread_of(fitness, counts), *sizes, jnp.float32(env_steps))
+        return Info(*spread_of(fitness, included), *sizes, jnp.float32(env_steps))
 
 
-def spread_of(fitness: Array, counts: Array | None = None) -> tuple[Array, Array, Array]:
+def spread_of(fitness: Array, included: Array | None = None) -> tuple[Array, Array, Array]:
     """Return the best, median and worst of the scores that count; by default, all do."""
-    counts = jnp.ones(len(fitness), bool) if counts is None else counts
-    ranked, last = jnp.sort(jnp.where(counts, fitness, jnp.inf)), counts.sum() - 1
+    included = jnp.ones(len(fitness), bool) if included is None else included
+    ranked, last = jnp.sort(jnp.where(included, fitness, jnp.inf)), included.sum() - 1
     return ranked[last], (ranked[last // 2] + ranked[(last + 1) // 2]) / 2, ranked[0]
 
 

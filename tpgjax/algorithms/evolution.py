@@ -20,14 +20,14 @@ from tpgjax.backend.devices import replicate
 from tpgjax.backend.fingerprints import distinct
 from tpgjax.backend.tables import compact, gather, length, positions, renumber, resize, tree_where
 from tpgjax.evaluation import evaluator_for
-from tpgjax.evaluation.evaluator import Evaluator, Lineup
+from tpgjax.evaluation.evaluator import Evaluator, Lineup, play_lineup
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import ATOMIC, Graph
 from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.head import Head
 from tpgjax.learning.returns import finite_or_lowest
 from tpgjax.policies.policy import Policy
-from tpgjax.selection.selection import Population, Selection, as_selection, first_state
+from tpgjax.selection.selection import Population, Selection, as_selection
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -41,13 +41,13 @@ class Parts(NamedTuple):
     evaluator: Evaluator
 
 
-def _compiled_on_host(method: Method) -> Method:
+def _jitted_if_on_host(method: Method) -> Method:
     """A generation that plays on the host cannot be jitted whole, so its pure phases are."""
     jitted = jax.jit(method)
 
     @functools.wraps(method)
     def call(algo: "Evolution", *arguments: Any, **named: Any) -> Any:
-        if algo.on_host:
+        if algo.on_host:  # The inputs are measured first, since a simulator cannot be traced.
             return jitted(algo._with(scaling=algo.machine.scaling), *arguments, **named)
         return method(algo, *arguments, **named)
 
@@ -75,7 +75,7 @@ class Evolution(GraphSettings[TPGState]):
             self.head or self.default_head(),
             self.variation or (breed, remutate),
             as_selection(self.selection),
-            self.evaluator or evaluator_for(self.env, usual=self.roots // 2),
+            self.evaluator or evaluator_for(self.env, typical_size=self.roots // 2),
         )
 
     def least_defaults(self) -> dict[str, int]:
@@ -93,26 +93,27 @@ class Evolution(GraphSettings[TPGState]):
         return jnp.maximum(1, jnp.round(jnp.float32(self.survival) * self.roots)).astype(jnp.int32)
 
     def init(self, key: Array) -> TPGState:
+        # Most runs fit these pools, and so never have to grow them and compile again.
         teams = 2 * self.roots + 200
         learners = max(self.max_team_size * (self.roots // 2 + 100), 2 * self.roots)
         founding_key, key = jax.random.split(key)
         state = TPGState(
             key=key,
             generation=jnp.int32(0),
-            graph=self.breeder.found(founding_key, self.survivor_count, learners, teams),
+            graph=self.breeder.first_graph(founding_key, self.survivor_count, learners, teams),
             scores=jnp.zeros((teams, self.episodes), jnp.float32),
             due=jnp.zeros(teams, jnp.int32),
             plays=jnp.zeros(teams, jnp.int32) if self.averaging else None,
             survivors=jnp.arange(self.roots, dtype=jnp.int32),
             overflow=jnp.bool_(False),
-            selection=first_state(self.parts.selection),
+            selection=self.parts.selection.init(),
         )
         return replicate(state)
 
     def step(self, state: TPGState) -> tuple[TPGState, Info]:
         return self.tell(state, self.play(self.ask(state)))
 
-    @_compiled_on_host
+    @_jitted_if_on_host
     def ask(self, state: TPGState) -> Candidates:
         """Make the children, and mark the roots that have no score or a stale one."""
         graph, steps = state.graph, jnp.float32(0)
@@ -126,25 +127,28 @@ class Evolution(GraphSettings[TPGState]):
     def play(self, candidates: Candidates) -> Results:
         """Have the evaluator score the playing roots on the same episodes."""
         lineup, rows = self.line_up(candidates)
-        scores, mask, steps, moments = self.parts.evaluator(self.env, lineup, self.episodes)
-        chex.assert_shape([scores, mask], (len(lineup.teams), self.episodes))
+        evaluator = self.parts.evaluator
+        scores, mask, steps, moments = play_lineup(evaluator, self.env, lineup, self.episodes)
         scores, mask = gather((scores, mask), rows)
         overflow = cast(GraphActor, lineup.actor).overflow
         return Results(candidates, scores, steps, overflow, mask, moments)
 
-    @_compiled_on_host
+    @_jitted_if_on_host
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
         """Keep the best roots, and delete the others with the learners that only they used."""
         graph, playing, _, steps = results.candidates
         chex.assert_shape(results.scores, state.scores.shape)
         overflow = state.overflow | graph.overflow | results.overflow
-        scored = self._scored(state, _filled(results.scores, results.mask), playing & ~overflow)
+        scored = self._scored(
+            state, _fill_unplayed(results.scores, results.mask), playing & ~overflow
+        )
 
         is_root = graph.roots()
         population = Population(scored.scores, is_root, _sizes(graph), graph)
         key = state.random_keys.selection
         order, selection = self.parts.selection(key, state.selection, population)
         ranking, survives = order[: self.roots], jnp.arange(self.roots) < self.survivor_count
+        # Every inner team stays, and so do the first `survivor_count` of the ranking.
         kept = (graph.live_teams & ~is_root).at[ranking].max(survives)
         survivors = jnp.where(survives, renumber(ranking, kept), 0)
 
@@ -199,15 +203,16 @@ class Evolution(GraphSettings[TPGState]):
     def _validate(self, state: TPGState) -> Array | None:
         if self.finalists == 1:
             return None
-        played = self.parts.evaluator(self.env, self.play_off(state), self.validation_episodes)
-        return _filled(played.scores, played.mask)
+        lineup, episodes = self.play_off(state), self.validation_episodes
+        played = play_lineup(self.parts.evaluator, self.env, lineup, episodes)
+        return _fill_unplayed(played.scores, played.mask)
 
-    @_compiled_on_host
+    @_jitted_if_on_host
     def _best_finalist(self, state: TPGState, returns: Array | None) -> Policy:
         root = state.survivors[0]
         if returns is not None:
-            counts = jnp.arange(len(returns), dtype=jnp.int32) < self.survivor_count
-            root = state.survivors[jnp.where(counts, returns.mean(1), -jnp.inf).argmax()]
+            is_finalist = jnp.arange(len(returns), dtype=jnp.int32) < self.survivor_count
+            root = state.survivors[jnp.where(is_finalist, returns.mean(1), -jnp.inf).argmax()]
         graph = state.graph.keep(state.graph.reachable(root))
         return Policy(self.env, self.machine, graph, self.parts.head)
 
@@ -215,29 +220,30 @@ class Evolution(GraphSettings[TPGState]):
         """Lower a population, for `act` or `play`."""
         return self.parts.head.actor(self.machine, graph, self.env.action_space)
 
-    @_compiled_on_host
+    @_jitted_if_on_host
     def line_up(self, candidates: Candidates) -> tuple[Lineup, Array]:
         """Return the playing roots, of which those that compile to the same code count once.
 
         Also returns each team's row in that lineup.
         """
-        actor = self._compact_actor(candidates.graph)
-        plays, rows = distinct(actor.graph.fingerprints(), candidates.playing & ~actor.overflow)
-        return Lineup(actor, positions(plays), plays.sum(dtype=jnp.int32), candidates.key), rows
+        actor = self._actor_on_short_tape(candidates.graph)
+        is_first, rows = distinct(actor.graph.fingerprints(), candidates.playing & ~actor.overflow)
+        size = is_first.sum(dtype=jnp.int32)
+        return Lineup(actor, positions(is_first), size, candidates.key), rows
 
-    @_compiled_on_host
+    @_jitted_if_on_host
     def play_off(self, state: TPGState) -> Lineup:
         """Return the finalists, and the key of their validation episodes."""
         finalists, key = state.survivors[: self.finalists], state.random_keys.validation
         size = jnp.minimum(len(finalists), self.survivor_count)
-        return Lineup(self._compact_actor(state.graph), finalists, size, key)
+        return Lineup(self._actor_on_short_tape(state.graph), finalists, size, key)
 
-    def _compact_actor(self, graph: Graph) -> GraphActor:
+    def _actor_on_short_tape(self, graph: Graph) -> GraphActor:
         """`actor`, with capacity for typical programs only, so that its `overflow` may be set."""
         # Few lines of a program become nodes, unless they feed a write or the next step.
         machine = self.machine
-        share = 4 if machine.memory or machine.lasting_registers else 16
-        capacity = length(graph.learners) * max(8, self.max_length // share)
+        lines_per_node = 4 if machine.memory or machine.lasting_registers else 16
+        capacity = length(graph.learners) * max(8, self.max_length // lines_per_node)
         actor = self.parts.head.actor(machine, graph, self.env.action_space, capacity)
         return actor.replace(graph=actor.graph.simplified())
 
@@ -263,7 +269,7 @@ def _sizes(graph: Graph) -> Array:
     return lax.while_loop(lambda c: (c[0] != c[1]).any(), add_level, (zeros - 1, zeros))[1]
 
 
-def _filled(scores: Array, mask: Array | None) -> Array:
+def _fill_unplayed(scores: Array, mask: Array | None) -> Array:
     """Give each episode that a team did not play the mean of those that it did."""
     scores = finite_or_lowest(scores)
     if mask is None:

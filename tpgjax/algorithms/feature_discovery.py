@@ -28,7 +28,7 @@ from tpgjax.features.programs import Programs
 from tpgjax.learning.returns import finite_or_lowest, floored, validation_score
 from tpgjax.learning.sarsa_episodes import SarsaResult, learn
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.selection.selection import Population, as_selection, first_state
+from tpgjax.selection.selection import Population, as_selection
 
 _GROUPS, _TILES = 16, 2560  # the first capacity of an agent; its tiles are pooled
 _LARGEST_SHARE = 16  # of the pool, in agents, that a champion may take
@@ -115,7 +115,7 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             best=(empty, pool[: scale * _LARGEST_SHARE * _TILES], programs),
             best_score=jnp.float32(-jnp.inf),
             overflow=jnp.bool_(False),
-            selection=first_state(as_selection(self.selection)),
+            selection=as_selection(self.selection).init(),
         )
         return replicate(state)
 

@@ -113,7 +113,8 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
 
     def __post_init__(self) -> None:
         if not isinstance(self.evaluator, Evaluator | None):
-            raise InputError(f"evaluator must be a tpgjax.Evaluator, not {self.evaluator!r:.100}")
+            given = f"{self.evaluator!r:.100}"
+            raise InputError(f"evaluator must be an instance of tpgjax.Evaluator, not {given}")
         if not isinstance(self.variation, tuple | None) or self.variation == ():
             raise InputError("variation is a tuple of operators, as in (tpgjax.breed, my_operator)")
         super().__post_init__()

@@ -116,6 +116,11 @@ def repeat_rows(row: T, rows: int) -> T:
     return jax.tree.map(lambda array: jnp.repeat(array[None], rows, 0), row)
 
 
+def types_of(tree: Any) -> Any:
+    """Return each array's type and shape as text, to compare them or to show them."""
+    return jax.tree.map(lambda array: f"{array.dtype}{list(array.shape)}", tree)
+
+
 def length(table: Any) -> int:
     """Return the number of rows."""
     return len(jax.tree.leaves(table)[0])

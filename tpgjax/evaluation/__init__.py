@@ -6,15 +6,17 @@ from tpgjax.evaluation.in_jax import InJax
 from tpgjax.evaluation.simulator import InSimulator
 
 
-def evaluator_for(env: Environment, moments: bool = False, usual: int | None = None) -> Evaluator:
+def evaluator_for(
+    env: Environment, moments: bool = False, typical_size: int | None = None
+) -> Evaluator:
     """Return the built-in evaluator for an environment, which plays every episode.
 
     Args:
         moments: Whether to gather those of the inputs, which slows down each step.
-        usual: How many teams tend to play, if far fewer than all. It affects only speed.
+        typical_size: How many teams tend to play, if far fewer than all. It affects only speed.
 
     >>> import envs_jax
     >>> evaluator_for(envs_jax.make("cartpole")).on_host
     False
     """
-    return InSimulator(moments) if env.on_host else InJax(moments, usual)
+    return InSimulator(moments) if env.on_host else InJax(moments, typical_size)

@@ -6,10 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import Environment
+from envs_jax import Environment, InputError
 from tpgjax.backend.tables import gather, resize
 from tpgjax.heads.actor import Actor
 
@@ -24,8 +25,8 @@ class Lineup(NamedTuple):
 
     def mask(self, episodes: int) -> Array:
         """Return bool[teams, episodes], which marks every episode of the teams that count."""
-        counts = jnp.arange(len(self.teams), dtype=jnp.int32) < self.size
-        return jnp.broadcast_to(counts[:, None], (len(self.teams), episodes))
+        included = jnp.arange(len(self.teams), dtype=jnp.int32) < self.size
+        return jnp.broadcast_to(included[:, None], (len(self.teams), episodes))
 
 
 class Moments(NamedTuple):
@@ -43,19 +44,19 @@ class Moments(NamedTuple):
         zeros = jnp.zeros((episodes, inputs), jnp.float32)
         return Moments(zeros[:, 0], zeros, zeros)
 
-    def add(self, obs: Array, counts: Array) -> "Moments":
-        """Add obs[episodes, inputs] to the rows that `counts` marks, by Welford's method."""
-        count = self.count + jnp.float32(counts)
-        weight = (jnp.float32(counts) / jnp.maximum(count, 1))[:, None]
-        change = jnp.where(counts[:, None], obs - self.mean, 0)
+    def add(self, obs: Array, included: Array) -> "Moments":
+        """Add obs[episodes, inputs] to the rows that `included` marks, by Welford's method."""
+        count = self.count + jnp.float32(included)
+        weight = (jnp.float32(included) / jnp.maximum(count, 1))[:, None]
+        change = jnp.where(included[:, None], obs - self.mean, 0)
         variance = (1 - weight) * (self.variance + weight * change**2)
         return Moments(count, self.mean + weight * change, variance)
 
     @jax.jit
-    def add_at(self, episodes: Array, obs: Array, counts: Array) -> "Moments":
+    def add_at(self, episodes: Array, obs: Array, included: Array) -> "Moments":
         """`add`, for some distinct episodes."""
-        added = gather(self, episodes).add(obs, counts)
-        rows = jnp.where(counts, episodes, len(self.count))
+        added = gather(self, episodes).add(obs, included)
+        rows = jnp.where(included, episodes, len(self.count))
         return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), self, added)
 
     @jax.jit
@@ -80,7 +81,7 @@ class Evaluation(NamedTuple):
     """How a lineup did."""
 
     scores: Array  # float32[teams, episodes]
-    mask: Array  # bool[teams, episodes]: the episodes that were played
+    mask: Array  # bool[teams, episodes]: those that were played, such as `lineup.mask(episodes)`
     env_steps: ArrayLike
     moments: Moments | None = None  # of the inputs, if the evaluator was asked for them
 
@@ -101,3 +102,26 @@ class Evaluator(abc.ABC):
     @abc.abstractmethod
     def __call__(self, env: Environment, lineup: Lineup, episodes: int) -> Evaluation:
         """Have the first `lineup.size` teams play the same episodes, drawn from `lineup.key`."""
+
+
+def play_lineup(
+    evaluator: Evaluator, env: Environment, lineup: Lineup, episodes: int
+) -> Evaluation:
+    """Call an evaluator, and name any mistake in what it returns."""
+    name, shape = type(evaluator).__name__, (len(lineup.teams), episodes)
+    if (evaluator.on_host or env.on_host) and not lineup.size:
+        return Evaluation(jnp.zeros(shape, jnp.float32), lineup.mask(episodes), jnp.float32(0))
+    try:
+        result = evaluator(env, lineup, episodes)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        error.add_note(f"{name} is traced. To run plain Python or NumPy, give it on_host = True.")
+        raise
+    if not isinstance(result, Evaluation):
+        raise InputError(f"{name} must return a tpgjax.Evaluation(scores, mask, env_steps)")
+    scores, mask = result.scores, result.mask
+    if np.shape(scores) != shape or np.shape(mask) != shape or jnp.result_type(mask).kind != "b":
+        raise InputError(
+            f"{name} must return scores and a boolean mask of the shape {shape}, with a row for "
+            "each of lineup.teams; lineup.mask(episodes) marks the rows that count"
+        )
+    return result._replace(scores=jnp.float32(scores), env_steps=jnp.float32(result.env_steps))

@@ -22,7 +22,7 @@ class InJax(Evaluator):
     """Plays an environment in JAX, on the schedule that is in use."""
 
     moments: bool = False
-    usual: int | None = None
+    typical_size: int | None = None
 
     def __call__(self, env: Environment, lineup: Lineup, episodes: int) -> Evaluation:
         actor, teams, size, key = lineup
@@ -36,8 +36,8 @@ class InJax(Evaluator):
     ) -> tuple[Array, Array, Moments | None]:
         """Return the returns[teams, episodes], the steps, and the moments of each episode."""
         if in_lock_step():
-            usual = self.usual or len(teams)
-            return play_in_lock_step(env, actor, teams, size, starts, self.moments, usual)
+            typical = self.typical_size or len(teams)
+            return play_in_lock_step(env, actor, teams, size, starts, self.moments, typical)
         return play_row_by_row(env, actor, teams, size, starts, self.moments)
 
 
@@ -66,4 +66,4 @@ def play(
     >>> play(algo.env, actor, jax.numpy.arange(3), 3, starts).returns.shape
     (3, 8)
     """
-    return Outcome(*InJax(usual=usual).play(env, actor, individuals, count, starts)[:2])
+    return Outcome(*InJax(typical_size=usual).play(env, actor, individuals, count, starts)[:2])

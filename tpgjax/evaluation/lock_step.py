@@ -46,14 +46,14 @@ def play_in_lock_step(
     count: Array,
     starts: Starts,
     with_moments: bool,
-    usual: int,
+    typical_size: int,
 ) -> tuple[Array, Array, Moments | None]:
-    """Share the jobs among the devices, with lanes enough for the `usual` count of roots."""
+    """Share the jobs among the devices, with lanes enough for `typical_size` roots."""
     episodes, cores = length(starts), shard_count()
-    size = len(roots) * episodes
+    jobs = len(roots) * episodes  # This number also stands for no job.
     one_lane = jax.eval_shape(lambda: (actor.start(1), gather(starts, jnp.int32(0))))
     that_fit = _MAX_BYTES // sum(4 * array.size for array in jax.tree.leaves(one_lane))
-    lanes = max(1, min(-(-min(usual * episodes, size) // cores), _MAX_LANES, that_fit))
+    lanes = max(1, min(-(-min(typical_size * episodes, jobs) // cores), _MAX_LANES, that_fit))
 
     def play_round(_: Array, state: tuple[_Lanes, Any, Any]) -> tuple[_Lanes, Any, Any]:
         at, carry, moments = state
@@ -74,26 +74,26 @@ def play_in_lock_step(
         queued = shard_size(count * episodes, core, cores)
 
         def start_jobs(place: Array) -> _Lanes:
-            job = jnp.where(place < queued, place * cores + jnp.int32(core), size)
+            job = jnp.where(place < queued, place * cores + jnp.int32(core), jobs)
             now, time = gather(starts, job % episodes), jnp.zeros(lanes, jnp.int32)
             root, finite = gather(roots, job // episodes), all_finite(now.obs.T)
-            return _Lanes(job, root, now, time, Return.start(finite), finite & (job < size), time)
+            return _Lanes(job, root, now, time, Return.start(finite), finite & (job < jobs), time)
 
         def play_rounds(state: Any) -> Any:
             at, carry, moments, taken, returns = state
             at, carry, moments = lax.fori_loop(0, _ROUNDS, play_round, (at, carry, moments))
             free = ~at.alive
-            returns = scatter(returns, jnp.where(free, at.job, size), at.earned.total)
+            returns = scatter(returns, jnp.where(free, at.job, jobs), at.earned.total)
             places = taken + jnp.cumsum(free, dtype=jnp.int32)
             at = tree_where(free, start_jobs(places - 1)._replace(steps=at.steps), at)
             return at, actor.restart(carry, free), moments, jnp.minimum(places[-1], queued), returns
 
         def has_jobs(state: Any) -> Array:
-            return batch_max((state[0].job < size).any())
+            return batch_max((state[0].job < jobs).any())
 
         first = start_jobs(jnp.arange(lanes, dtype=jnp.int32))
-        moments = Moments.zeros(size, actor.inputs) if with_moments else None
-        state = first, actor.start(lanes), moments, jnp.int32(lanes), jnp.zeros(size, jnp.float32)
+        moments = Moments.zeros(jobs, actor.inputs) if with_moments else None
+        state = first, actor.start(lanes), moments, jnp.int32(lanes), jnp.zeros(jobs, jnp.float32)
         at, _, moments, _, returns = lax.while_loop(has_jobs, play_rounds, state)
         return (returns, jnp.float32(at.steps).sum(), moments), None
 

@@ -19,6 +19,7 @@ from tpgjax.learning.returns import Fault, all_finite, first_fault
 from tpgjax.learning.rollout import step_bits
 from tpgjax.policies.prediction import act
 
+_NO_TEAM = 2**32 - 1  # −1 to the walk, which then visits nothing
 _open: contextvars.ContextVar["Simulator | None"] = contextvars.ContextVar("open", default=None)
 
 
@@ -65,21 +66,24 @@ class Simulator:
         actor, seeds = jax.device_put(actor), np.asarray(random_bits(lineup.key, episodes, 2))
         jobs, capacity = int(size) * episodes, len(roots) * episodes
         moments = Moments.zeros(capacity, actor.inputs) if with_moments else None
-        returns, steps, taken = np.zeros(capacity), 0, 0
+        returns, steps, next_job = np.zeros(capacity), 0, 0
+        # `root` and `time` are views of `numbers`, whose other two rows are the episode's seed.
         numbers = root, time, *_ = np.zeros((4, lanes), np.uint32)
         job, ended = np.full(lanes, jobs), np.ones(lanes, bool)
         self.carry, self.fault = _start(actor, lanes, reuse), None
         while True:
             if ended.any():
                 # A copy that finds the queue empty plays on, as no team, and is not counted.
-                job[ended] = taken + np.arange(ended.sum())
-                taken, time[ended], counts = taken + int(ended.sum()), 0, job < jobs
-                if not counts.any():
+                job[ended] = next_job + np.arange(ended.sum())
+                next_job, time[ended], has_job = next_job + int(ended.sum()), 0, job < jobs
+                if not has_job.any():
                     break
-                root[:] = np.where(counts, roots[job % jobs // episodes], -1)
-                numbers[2:] = seeds[np.where(counts, job % episodes, 0)].T
-                only = None if ended.all() else {"reset_mask": ended}
-                inputs = env.inputs_of(vector.reset(seed=numbers[2].tolist(), options=only)[0])
+                root[:] = np.where(
+                    has_job, roots.astype(np.uint32)[job % jobs // episodes], _NO_TEAM
+                )
+                numbers[2:] = seeds[np.where(has_job, job % episodes, 0)].T
+                options = None if ended.all() else {"reset_mask": ended}
+                inputs = env.inputs_of(vector.reset(seed=numbers[2].tolist(), options=options)[0])
             actions, self.carry = _act(actor, self.carry, inputs, numbers)
             obs, reward, terminated, truncated, _ = vector.step(
                 env.outer_actions(jax.tree.map(np.asarray, actions))
@@ -88,11 +92,11 @@ class Simulator:
             finite = all_finite(before.T, inputs.T, reward)
             if self.fault is None and not finite.all():
                 after = np.column_stack([inputs, reward])
-                self.fault = first_fault(before[counts], time[counts])
-                self.fault = self.fault or first_fault(after[counts], time[counts] + 1)
-            moments = moments and moments.add_at(job.copy(), before, counts & all_finite(before.T))
-            returns[job[counts]] += np.where(finite, reward, -np.inf)[counts]
-            steps, ended = steps + int(counts.sum()), terminated | truncated | ~finite
+                self.fault = first_fault(before[has_job], time[has_job])
+                self.fault = self.fault or first_fault(after[has_job], time[has_job] + 1)
+            moments = moments and moments.add_at(job.copy(), before, has_job & all_finite(before.T))
+            returns[job[has_job]] += np.where(finite, reward, -np.inf)[has_job]
+            steps, ended = steps + int(has_job.sum()), terminated | truncated | ~finite
             time += 1
         scores: Any = np.float32(returns).reshape(-1, episodes)
         return Evaluation(

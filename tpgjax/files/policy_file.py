@@ -15,7 +15,6 @@ import numpy as np
 import envs_jax
 from envs_jax import Classification, Environment, InputError
 from envs_jax.own_code import imported
-from envs_jax.settings import look_up
 from tpgjax.features.measures import Measure
 from tpgjax.files.access import error_context, read_bytes, write_text
 from tpgjax.files.feature_file import describe_features, read_features
@@ -135,9 +134,14 @@ def load_policy(
         if isinstance(record, FeatureRecord):
             return read_features(record, env, measures, instructions)
         heads = built_in_heads(env.action_space, module) | ({head.name: head} if head else {})
-        with error_context("pass your own head to load_policy, or as --head module:NAME"):
-            head = look_up("head", record.head, heads)
-        return read_graph(record, env, instructions, head)
+        if record.head not in heads:
+            slips = get_close_matches(record.head[:100], heads, 1)
+            raise InputError(
+                f"unknown head {record.head!r:.100}; "
+                + "".join(f"did you mean {name!r}? If not, " for name in slips)
+                + "pass your own to load_policy as head=, or as --head module:NAME"
+            )
+        return read_graph(record, env, instructions, heads[record.head])
 
 
 def _made(name: str, saved: EnvironmentRecord) -> Environment:

@@ -45,7 +45,7 @@ class BranchingWalk(NamedTuple):
 
     def observe(self, obs: Array, bits: Array) -> "BranchingWalk":
         """Begin a step, with random bits for each lane, and the inputs that `walk` will load."""
-        return self._replace(scratch=self.scratch.with_inputs(obs).seeded(bits))
+        return self._replace(scratch=self.scratch.hold_inputs(obs).seeded(bits))
 
     def walk(
         self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
@@ -60,7 +60,7 @@ class BranchingWalk(NamedTuple):
             layout: Given if float32[features × lanes] of the clipped bids is wanted.
         """
         lanes = len(active)
-        self = self._replace(scratch=self.scratch.loaded(graph.tape.machine.scaling))
+        self = self._replace(scratch=self.scratch.scale_into_slots(graph.tape.machine.scaling))
 
         # `at` is the team that each lane has reached, or ~leaf.
         def visit(carry: tuple[Array, Array, BranchingWalk, Any]) -> Any:

@@ -16,6 +16,8 @@ from tpgjax.graphs.mutation import Mutant, TeamRules, add_learners, mutate_team
 from tpgjax.programs.mutation import ProgramRules, mutate_program, random_program
 from tpgjax.programs.program import Machine
 
+_LEAF_STREAM = 2**16  # folded into a learner's key; a program's mutation folds in small numbers
+
 
 class LeafSpec(NamedTuple):
     """What a head may need to know to make a leaf, or to mutate one."""
@@ -30,7 +32,7 @@ class LeafSpec(NamedTuple):
         return self.machine.inputs
 
 
-class Leaves(Protocol):
+class LeafMaker(Protocol):
     """The part of `tpgjax.Head` that breeding uses."""
 
     @property
@@ -47,7 +49,7 @@ class Breeder(PyTreeNode):
     """All that is needed to make learners and teams."""
 
     machine: Machine
-    head: Leaves
+    head: LeafMaker
     space: Space = field(pytree_node=False)
     program_rules: ProgramRules
     team_rules: TeamRules
@@ -60,11 +62,13 @@ class Breeder(PyTreeNode):
         return self.space.n if isinstance(self.space, Discrete) else 1
 
     @property
-    def _spec(self) -> LeafSpec:
+    def leaf_spec(self) -> LeafSpec:
         outputs = self.head.width(self.space)
         return LeafSpec(self.machine, outputs, self.program_rules, self.max_length)
 
-    def found(self, key: Array, teams: Array, learner_capacity: int, team_capacity: int) -> Graph:
+    def first_graph(
+        self, key: Array, teams: Array, learner_capacity: int, team_capacity: int
+    ) -> Graph:
         """Make teams of two new atomic learners each, then fill each team up to its limit."""
         program_key, action_key, team_key = jax.random.split(key, 3)
         first_size = min(2, self.max_team_size)
@@ -77,7 +81,7 @@ class Breeder(PyTreeNode):
                 bids if self._has_bids else bids._replace(length=jnp.int32(0)),
                 randint(random_bits(own_key), self.actions),
                 jnp.int32(ATOMIC),
-                self.head.make_leaf(own_key, self._spec),
+                self.head.make_leaf(own_key, self.leaf_spec),
             )
 
         def make_team(i: Array) -> Team:
@@ -110,50 +114,49 @@ class Breeder(PyTreeNode):
             return jnp.where(graph.overflow, 0, roots - graph.roots().sum(dtype=jnp.int32))
 
         def add_round(carry: tuple[Array, Graph, Array]) -> tuple[Array, Graph, Array]:
-            key, graph, children = carry
+            key, graph, child_count = carry
             key, parent_key, team_key, program_key = jax.random.split(key, 4)
 
             def make_child(i: Array) -> Mutant:
-                parent = take(
-                    parents, randint(random_bits(jax.random.fold_in(parent_key, i)), count)
-                )
+                choice = randint(random_bits(jax.random.fold_in(parent_key, i)), count)
+                parent = take(graph.teams, take(parents, choice))
                 key = jax.random.fold_in(team_key, i)
-                return mutate_team(
-                    key, take(graph.teams, parent), graph, self.actions, self.team_rules
-                )
+                return mutate_team(key, parent, graph, self.actions, self.team_rules)
 
-            graph = self._append(
-                program_key, graph, map_rows(make_child, children, roots), children
-            )
+            mutants = map_rows(make_child, child_count, roots)
+            graph = self._add_children(program_key, graph, mutants, child_count)
             return key, graph, missing(graph)
 
         return lax.while_loop(lambda c: c[2] > 0, add_round, (key, graph, missing(graph)))[1]
 
-    def _append(self, key: Array, graph: Graph, mutants: Mutant, count: Array) -> Graph:
-        """Append the mutants to the pool of teams, and their copies to the pool of learners."""
+    def _add_children(self, key: Array, graph: Graph, mutants: Mutant, count: Array) -> Graph:
+        """Append the mutant teams, and a copy with mutated programs of each learner they mark."""
         copied, members = mutants.copied.ravel(), mutants.team.members.ravel()
-        origins = members, mutants.action.ravel(), mutants.pointer.ravel()
-        sources = positions(copied)
+        by_place = members, mutants.action.ravel(), mutants.pointer.ravel()
+        copied_places = positions(copied)
 
         def make_copy(learners: Learner, i: Array) -> Learner:
-            source = take(sources, i - jnp.uint32(graph.learner_count))
-            original, action, pointer = take(origins, source)
+            place = take(copied_places, i - jnp.uint32(graph.learner_count))
+            original, action, pointer = take(by_place, place)
             bids, leaf = take((learners.program, learners.action_program), original)
             key_i, rules = jax.random.fold_in(key, i), self.program_rules
             bids = mutate_program(key_i, self.machine, bids, rules) if self._has_bids else bids
             if leaf is not None:
-                leaf = self.head.mutate_leaf(jax.random.fold_in(key_i, 2**16), leaf, self._spec)
+                leaf = self.head.mutate_leaf(
+                    jax.random.fold_in(key_i, _LEAF_STREAM), leaf, self.leaf_spec
+                )
             return Learner(bids, action, pointer, leaf)
 
-        last = graph.learner_count + jnp.cumsum(copied, dtype=jnp.int32)
-        members = jnp.where(copied, last - 1, members).reshape(mutants.copied.shape)
+        # Each copy takes the next free row of the pool.
+        ends = graph.learner_count + jnp.cumsum(copied, dtype=jnp.int32)
+        members = jnp.where(copied, ends - 1, members).reshape(mutants.copied.shape)
         children = mutants.team._replace(members=members)
         rows = graph.team_count + jnp.arange(len(members))
         return Graph(
-            fill_rows(make_copy, graph.learners, graph.learner_count, last[-1]),
+            fill_rows(make_copy, graph.learners, graph.learner_count, ends[-1]),
             jax.tree.map(
                 lambda old, new: old.at[rows].set(new, mode="drop"), graph.teams, children
             ),
-            last[-1],
+            ends[-1],
             graph.team_count + count,
         )

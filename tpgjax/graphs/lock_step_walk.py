@@ -64,7 +64,7 @@ class LockStepWalk(NamedTuple):
         return self._replace(scratch=scratch, visited=_cleared(self.visited, lanes))
 
     def observe(self, obs: Array, bits: Array) -> "LockStepWalk":
-        return self._replace(scratch=self.scratch.with_inputs(obs).seeded(bits, keep=self.busy))
+        return self._replace(scratch=self.scratch.hold_inputs(obs).seeded(bits, keep=self.busy))
 
     def walk(
         self, graph: LoweredGraph, root: Array, active: Array, layout: BidLayout | None = None
@@ -72,7 +72,7 @@ class LockStepWalk(NamedTuple):
         begins = active & ~self.busy
         at_root = Cursor.entering(jnp.broadcast_to(root, active.shape))
         cursor = tree_where(begins, at_root, self.cursor)
-        scratch = self.scratch.loaded(graph.tape.machine.scaling)
+        scratch = self.scratch.scale_into_slots(graph.tape.machine.scaling)
         features = _cleared(self.features, begins)
         self = self._replace(scratch=scratch, cursor=cursor, features=features)
         self = _repeat(STEPS_PER_CALL, lambda walk: walk._step(graph, layout), self)

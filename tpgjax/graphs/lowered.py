@@ -20,13 +20,13 @@ class LoweredGraph(NamedTuple):
     tape: Tape
     members: Array  # int32[teams, max_team_size], with −1 for padding
     sizes: Array  # int32[teams]
-    edges: Array  # int32[teams, max_team_size]: a team, or ~leaf
+    edges: Array  # int32[teams, max_team_size]: a team, or a leaf's number i as ~i = −1 − i
 
     @staticmethod
     def of(
         machine: Machine, graph: Graph, leaves: Array, capacity: int | None = None
     ) -> "LoweredGraph":
-        """Lower a graph. `leaves[learner]` is what a walk returns if that atomic learner wins."""
+        """Lower a graph. A walk that ends at a learner returns the number `leaves[learner]`."""
         learners, teams = graph.learners, graph.teams
         zeroed = not machine.lasting_registers
         tape = lower(machine, learners.program, graph.learner_count, zeroed=zeroed, room=capacity)

@@ -12,7 +12,7 @@ from tpgjax.graphs.graph import ATOMIC, Graph, Team
 
 
 class TeamRules(NamedTuple):
-    """The probabilities of a team's mutations. The defaults are those of tables 2.2 and 2.3."""
+    """The probabilities of a team's mutations. The defaults are the thesis's, and not `TPG`'s."""
 
     add: ArrayLike = 0.7
     remove: ArrayLike = 0.7
@@ -39,6 +39,7 @@ def _streak(bits: Array, probability: ArrayLike) -> Array:
 
 def _randint_except(bits: Array, taken: Array, mask: Array, bound: Array) -> Array:
     """Draw a number below `bound` that is none of the distinct `taken[mask]`."""
+    # Draw among the free numbers, and then step past each taken one that is not above it.
     draw = randint(bits, bound - mask.sum())
     rank = (mask[None] & (taken[None] < taken[:, None])).sum(1)
     return draw + (mask & (taken - rank <= draw)).sum(dtype=jnp.int32)
@@ -72,9 +73,11 @@ def _mutate_learners(
     bits: Array, team: Team, graph: Graph, actions: int, rules: TeamRules
 ) -> Mutant:
     """Algorithms 11 and 5: pick the members to copy, and the action of each copy."""
-    copied = team.member_mask & bernoulli(bits[0], rules.mutate)
-    changed = copied & bernoulli(bits[1], rules.change_action)
-    drawn = jnp.where(bernoulli(bits[2], rules.atomic), ATOMIC, randint(bits[3], graph.team_count))
+    for_copy, for_change, for_kind, for_team, for_action = bits
+    copied = team.member_mask & bernoulli(for_copy, rules.mutate)
+    changed = copied & bernoulli(for_change, rules.change_action)
+    target = randint(for_team, graph.team_count)
+    drawn = jnp.where(bernoulli(for_kind, rules.atomic), ATOMIC, target)
 
     def redirect(member: Array, pointer: Array) -> Array:
         old = take(pointer, member)
@@ -83,7 +86,7 @@ def _mutate_learners(
         return put(pointer, member, new)
 
     action, pointer = gather((graph.learners.action, graph.learners.pointer), team.members)
-    action = jnp.where(changed, randint(bits[4], actions), action)
+    action = jnp.where(changed, randint(for_action, actions), action)
     return Mutant(team, copied, action, lax.fori_loop(jnp.int32(0), team.size, redirect, pointer))
 
 

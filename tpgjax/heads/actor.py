@@ -103,7 +103,7 @@ class GraphActor(PyTreeNode):
         self, root: Array, carry: Any, bits: Array, obs: Array, active: Array
     ) -> tuple[Any, Any]:
         action, workspace = self.choose(root, carry.observe(obs, bits), bits, active)
-        return action, unloaded(workspace)
+        return action, drop_inputs(workspace)
 
     def choose(
         self, root: Array, workspace: Workspace, bits: Array, active: Array
@@ -112,7 +112,7 @@ class GraphActor(PyTreeNode):
         return workspace.walk(self.graph, root, active)[:2]
 
 
-def unloaded(workspace: Workspace) -> Workspace:
+def drop_inputs(workspace: Workspace) -> Workspace:
     """Drop the inputs, which a loop would otherwise copy from step to step."""
     return workspace._replace(scratch=workspace.scratch._replace(inputs=None))
 

@@ -10,9 +10,9 @@ import numpy as np
 from flax.struct import PyTreeNode
 from jax import Array, lax
 
-from envs_jax import InputError, Space
+from envs_jax import Discrete, InputError, Space
 from tpgjax.backend.loops import in_lock_step
-from tpgjax.backend.tables import gather, length, take
+from tpgjax.backend.tables import gather, length, take, types_of
 from tpgjax.graphs.breeding import LeafSpec
 from tpgjax.graphs.graph import Graph, Learner
 from tpgjax.graphs.lowered import LoweredGraph
@@ -23,6 +23,9 @@ from tpgjax.programs.assembly import Assembler
 from tpgjax.programs.expressions import Formulas, Input, Sum
 from tpgjax.programs.instructions import clamp
 from tpgjax.programs.program import Machine
+from tpgjax.programs.scaling import scaled
+
+_LEAVES_CHECKED = 4
 
 
 class Readout(NamedTuple):
@@ -70,7 +73,7 @@ class Head(PyTreeNode, abc.ABC):
 
     def mutate_leaf(self, key: Array, leaf: Any, spec: LeafSpec) -> Any:
         """Return the leaf for a mutated copy of a learner."""
-        return leaf
+        raise InputError(f"the head {type(self).__name__} needs a mutate_leaf(key, leaf, spec)")
 
     def apply(self, leaf: Any, inputs: Array) -> Array:
         """Return float32[outputs] for one observation's scaled float32[inputs]."""
@@ -87,15 +90,22 @@ class Head(PyTreeNode, abc.ABC):
     def check(self, machine: Machine, space: Space) -> None:
         """Raise an `InputError` that names the fix, unless it can act in that space."""
         spec, name = LeafSpec(machine, self.width(space)), type(self).__name__
-        if any(isinstance(each, str) or callable(each) for each in jax.tree.leaves(self)):
-            raise InputError(
-                f"a field of {name} that is no number needs flax.struct.field(pytree_node=False)"
-            )
+        for (field, *_), value in jax.tree.leaves_with_path(self):
+            if isinstance(value, str) or callable(value):
+                raise InputError(
+                    f"{name}{field} is no number, so drop its annotation, or make it a "
+                    "flax.struct.field(pytree_node=False)"
+                )
+        if spec.outputs not in (
+            usual := actions.width(space),
+            2 if space == Discrete(2) else usual,
+        ):
+            raise InputError(f"{name}.width must be {usual} for these actions, not {spec.outputs}")
         if not jax.tree.leaves(leaf := self._leaf_shapes(spec)):
             raise InputError(f"the head {name} needs a make_leaf(key, spec) that returns arrays")
         mutant = jax.eval_shape(lambda leaf: self.mutate_leaf(jax.random.key(0), leaf, spec), leaf)
-        if _types(mutant) != _types(leaf):
-            raise InputError(f"{name}.mutate_leaf must return {_types(leaf)}, not {_types(mutant)}")
+        if (actual := types_of(mutant)) != (expected := types_of(leaf)):
+            raise InputError(f"{name}.mutate_leaf must return {expected}, not {actual}")
         inputs = jax.ShapeDtypeStruct((spec.inputs,), jnp.float32)
         outputs = jax.eval_shape(lambda *given: jnp.asarray(self.apply(*given)), leaf, inputs)
         if outputs.shape != (spec.outputs,):
@@ -112,14 +122,18 @@ class Head(PyTreeNode, abc.ABC):
         return _LeafActor(lowered, space, self, graph.learners.action_program)
 
     def _leaf_shapes(self, spec: LeafSpec) -> Any:
-        return jax.eval_shape(lambda: self.make_leaf(jax.random.key(0), spec))
+        try:  # The fields are traced, as they are in training.
+            return jax.eval_shape(lambda head: head.make_leaf(jax.random.key(0), spec), self)
+        except TypeError as error:
+            error.add_note("A field that sets a shape needs flax.struct.field(pytree_node=False).")
+            raise
 
     # Exports
 
     def formula(self, leaf: Any, inputs: np.ndarray) -> Any:
         """Return what `apply` does, for a leaf in NumPy and an array of expressions.
 
-        Expressions take +, − and *, so also @, and `x.apply(instruction)` for any other function.
+        Expressions take +, −, *, @ and / by a number, and `x.apply(instruction)` for the rest.
         """
         return None
 
@@ -129,7 +143,14 @@ class Head(PyTreeNode, abc.ABC):
         name, leaves = type(self).__name__, []
         for learner in range(graph.learner_count):
             leaf = jax.tree.map(lambda table, i=learner: table[i], graph.learners.action_program)
-            if (outputs := self.formula(leaf, inputs)) is None:
+            try:
+                outputs = self.formula(leaf, inputs)
+            except TypeError as error:
+                raise InputError(
+                    f"{name}.formula takes only +, −, * and division by a number; for any other "
+                    "function use x.apply(instruction)"
+                ) from error
+            if outputs is None:
                 return Readout(
                     note=f"A {name} head computes the outputs from the winner's leaf.",
                     refusal=f"the head {name} has no C form; give it a formula(leaf, inputs)",
@@ -137,7 +158,19 @@ class Head(PyTreeNode, abc.ABC):
             if np.shape(outputs) != (width := self.width(actor.space),):
                 raise InputError(f"{name}.formula must return {width} outputs, as apply does")
             leaves.append(Formulas([Sum() + each for each in outputs]))
+            if learner < _LEAVES_CHECKED:
+                self._check_formula(leaf, leaves[-1].outputs, actor.inputs)
         return Readout(leaves)
+
+    def _check_formula(self, leaf: Any, outputs: Sequence[Sum], inputs: int) -> None:
+        """Listings and C would be wrong in silence, if `formula` and `apply` disagreed."""
+        samples = np.random.default_rng(0).standard_normal((inputs, 16), np.float32)
+        with full_precision():
+            applied = jax.vmap(self.apply, (None, 1), 1)(*jax.device_put((leaf, samples)))
+        expected = np.asarray(clamp(jnp.asarray(applied, jnp.float32)))
+        actual = np.array([each.at(samples) for each in outputs])
+        if not np.allclose(actual, expected, 1e-3, 1e-3 * np.median(abs(expected)) + 1e-6):
+            raise InputError(f"{type(self).__name__}.formula does not compute what its apply does")
 
     # Policy files
 
@@ -175,10 +208,6 @@ class Head(PyTreeNode, abc.ABC):
         return self
 
 
-def _types(tree: Any) -> Any:
-    return jax.tree.map(lambda array: f"{array.dtype}{list(array.shape)}", tree)
-
-
 class _LeafActor(GraphActor):
     """Applies the winner's leaf to the scaled inputs."""
 
@@ -189,10 +218,7 @@ class _LeafActor(GraphActor):
         self, root: Array, carry: Any, bits: Array, obs: Array, active: Array
     ) -> tuple[Any, Any]:
         winners, carry = super().act(root, carry, bits, obs, active)
-        inputs = jnp.float32(obs)
-        if (scaling := self.graph.tape.machine.scaling) is not None:
-            inputs = scaling[:, :1] * inputs + scaling[:, 1:]
-        inputs = clamp(inputs).T
+        inputs = clamp(scaled(obs, self.graph.tape.machine.scaling)).T
 
         def apply(leaf: Any, inputs: Array) -> Array:
             with full_precision():

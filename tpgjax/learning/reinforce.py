@@ -13,7 +13,7 @@ from envs_jax import Environment
 from tpgjax.backend.loops import count_up
 from tpgjax.backend.tables import put, take, zero_rows
 from tpgjax.heads import actions
-from tpgjax.heads.actor import Workspace, full_precision, unloaded
+from tpgjax.heads.actor import Workspace, drop_inputs, full_precision
 from tpgjax.heads.network import NetworkActor
 from tpgjax.learning.returns import all_finite, floored
 from tpgjax.learning.rollout import Rollout, Starts, Timestep, rollout
@@ -52,7 +52,7 @@ class _Explorer(NetworkActor):
         )
         (slopes,) = pull(jnp.ones_like(outputs[0]))
         last = last._replace(features=features, slopes=slopes)
-        return actions.decode(self.space, drawn), (unloaded(workspace), last)
+        return actions.decode(self.space, drawn), (drop_inputs(workspace), last)
 
 
 def explore(

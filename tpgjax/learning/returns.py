@@ -45,7 +45,7 @@ class Return(NamedTuple):
     """A sum of rewards in each lane, by Kahan's summation, since float32 has seven digits."""
 
     total: Array
-    lost: Array  # to rounding, and made up for on the next step
+    rounding_error: Array  # made up for on the next step
 
     @staticmethod
     def start(finite: Array) -> "Return":
@@ -54,7 +54,7 @@ class Return(NamedTuple):
 
     def plus(self, reward: Array, finite: Array) -> "Return":
         """Add a discounted reward. A step that is not `finite` makes the return −∞."""
-        more = reward + self.lost
+        more = reward + self.rounding_error
         total = self.total + more
         return Return(jnp.where(finite, total, -jnp.inf), more - (total - self.total))
 

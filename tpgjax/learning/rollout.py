@@ -65,7 +65,7 @@ class Rollout(NamedTuple):
     alive: Array  # int32[lanes]; a bool would be widened and narrowed on each step
     playing: Array  # how many are alive
     returns: Array  # discounted; −∞ if the observation or the reward stopped being finite
-    lost: Array  # to the rounding of the returns
+    rounding_error: Array  # of the returns
     steps: Array  # of all live lanes together
     record: Any
 
@@ -104,13 +104,13 @@ def rollout(
     used: Array | None = None,
     *,
     reuse: Any = None,
-    watch: Callable[[Any, Timestep], Any] = lambda record, moment: record,
+    watch: Callable[[Any, Timestep], Any] = lambda record, now: record,
     record: Any = None,
 ) -> Rollout:
     """Play the `used` lanes, by default all, to their ends.
 
     Args:
-        spent: An earlier carry of the actor, whose space may be reused.
+        reuse: An earlier carry of the actor, whose space may be reused.
         watch: Returns `record` with one more step in it.
     """
     used = jnp.ones(len(starts.obs), bool) if used is None else used
@@ -118,7 +118,7 @@ def rollout(
     env_fits = fits_kernel(transition, env, starts.keys, jnp.int32(0), starts.states, any_action)
 
     def transposed(now: Rollout) -> Rollout:
-        """Many inputs are carried as the environment writes them, so that none is copied."""
+        """Switch to or from the loop's layout, which for many inputs is the environment's own."""
         return now if count_input_slots(actor.inputs) else now._replace(obs=now.obs.T)
 
     def advance(now: Rollout) -> Rollout:
@@ -133,7 +133,7 @@ def rollout(
             env, starts.keys, now.time, now.states, action
         )
         weighed = discounted(reward, env.discount, now.time)
-        returns, lost = Return(now.returns, now.lost).plus(weighed, finite)
+        returns, rounding_error = Return(now.returns, now.rounding_error).plus(weighed, finite)
         goes_on = jnp.int32(alive & finite & ~ends)
         return Rollout(
             time=now.time + 1,
@@ -143,14 +143,14 @@ def rollout(
             alive=goes_on,
             playing=goes_on.sum(dtype=jnp.int32),
             returns=jnp.where(alive, returns, now.returns),
-            lost=lost,
+            rounding_error=rounding_error,
             steps=now.steps + now.playing,
             record=watch(now.record, Timestep(now.time, now.obs, action, reward, alive, carry)),
         )
 
     finite = all_finite(starts.obs.T)
     alive = jnp.int32(used & finite)
-    returns, lost = Return.start(finite)
+    returns, rounding_error = Return.start(finite)
     first = Rollout(
         time=jnp.int32(0),
         states=starts.states,
@@ -159,7 +159,7 @@ def rollout(
         alive=alive,
         playing=alive.sum(dtype=jnp.int32),
         returns=returns,
-        lost=lost,
+        rounding_error=rounding_error,
         steps=jnp.int32(0),
         record=record,
     )
@@ -167,6 +167,7 @@ def rollout(
     def any_alive(now: Rollout) -> Array:
         return batch_max(now.playing > 0) & (now.time < env.max_steps)
 
-    return transposed(
-        lax.while_loop(any_alive, lambda at: transposed(advance(transposed(at))), transposed(first))
-    )
+    def step(carried: Rollout) -> Rollout:
+        return transposed(advance(transposed(carried)))
+
+    return transposed(lax.while_loop(any_alive, step, transposed(first)))

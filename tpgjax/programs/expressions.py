@@ -7,10 +7,11 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 
 from tpgjax.backend.tables import Packed
-from tpgjax.programs.instructions import MULTIPLY, Instruction
+from tpgjax.programs.instructions import MULTIPLY, Instruction, clamp
 from tpgjax.programs.program import Machine
 from tpgjax.programs.tape import Entry, Node, Tape, Value
 
@@ -72,6 +73,17 @@ class Sum:
         """Return `instruction(a, self, k)`."""
         return Sum.of(Call(instruction, (_as_sum(a), self, _as_sum(k))))
 
+    def at(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the value of a sum that reads only inputs, for scaled float32[inputs, samples]."""
+        total = np.full(inputs.shape[1], self.constant, np.float32)
+        for factor, term in self.terms:
+            if isinstance(term, Call):
+                a, b, k = jnp.asarray([each.at(inputs) for each in term.arguments])
+                total += factor * np.asarray(clamp(term.instruction(a, b, k)))
+            elif isinstance(term, Input):
+                total += factor * inputs[term.number]
+        return total
+
     def __add__(self, other: "Sum | float") -> "Sum":
         other = _as_sum(other)
         return Sum(self.terms + other.terms, self.constant + other.constant)
@@ -84,6 +96,9 @@ class Sum:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+    def __truediv__(self, other: float) -> "Sum":
+        return self * (1 / other)
 
     def __neg__(self) -> "Sum":
         return self * -1

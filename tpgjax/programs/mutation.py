@@ -14,7 +14,7 @@ from tpgjax.programs.program import Line, Machine, Program
 
 
 class ProgramRules(NamedTuple):
-    """The probabilities of a program's mutations. The defaults are those of table 2.2."""
+    """The probabilities of a program's mutations. The defaults are the thesis's, not `TPG`'s."""
 
     min_length: ArrayLike = 8
     insert: ArrayLike = 0.6

@@ -14,6 +14,12 @@ _NARROWEST = 2.0**-100
 _ROUNDING = 2.0**-22  # A range that is this share of its values is only their rounding.
 
 
+def scaled(inputs: Array, scaling: Array | None) -> Array:
+    """Return raw [inputs, lanes] as programs see them, but for the clamp."""
+    inputs = inputs.astype(jnp.float32)
+    return inputs if scaling is None else scaling[:, :1] * inputs + scaling[:, 1:]
+
+
 def unit_scaling(low: Array, high: Array, widest: float = _WIDEST_BOUNDS) -> Array:
     """Return the scaling for these bounds, which leaves unbounded inputs alone.
 

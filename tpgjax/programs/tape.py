@@ -18,6 +18,7 @@ from tpgjax.backend.tables import Packed, gather_lanes, put, scatter_lanes
 from tpgjax.programs.instructions import Instruction, clamp
 from tpgjax.programs.memory import Memory
 from tpgjax.programs.program import Machine, count_input_slots
+from tpgjax.programs.scaling import scaled
 
 
 class Value(NamedTuple):
@@ -67,20 +68,17 @@ class Scratch(NamedTuple):
 
     def load(self, inputs: Array) -> "Scratch":
         """Provide raw float32[inputs, lanes]."""
-        return self.with_inputs(inputs).loaded(self.scaling)
+        return self.hold_inputs(inputs).scale_into_slots(self.scaling)
 
-    def with_inputs(self, inputs: Array) -> "Scratch":
-        """Keep raw float32[inputs, lanes] until they are `loaded`."""
+    def hold_inputs(self, inputs: Array) -> "Scratch":
+        """Keep raw float32[inputs, lanes]. The walk scales them, since it knows the machine."""
         return self._replace(inputs=inputs.T)
 
-    def loaded(self, scaling: Array | None) -> "Scratch":
+    def scale_into_slots(self, scaling: Array | None) -> "Scratch":
         """Scale the inputs into their slots, if they have any."""
         if self.inputs is None or not count_input_slots(self.inputs.shape[1]):
             return self
-        values = self.inputs.T.astype(jnp.float32)
-        if scaling is not None:
-            values = scaling[:, :1] * values + scaling[:, 1:]
-        return self._replace(inputs=None).set_slots(values, 0)
+        return self._replace(inputs=None).set_slots(scaled(self.inputs.T, scaling), 0)
 
     def set_slots(self, values: Array, first: int) -> "Scratch":
         """Write float32[rows, lanes] to the slots from `first` on."""

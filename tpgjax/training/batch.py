@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -81,10 +82,8 @@ def _each(function: Callable[..., Any], mesh: Mesh, *tables: Any) -> Any:
 
 
 # The algorithms are arguments, so runs that differ only in traced settings share compiled code.
-_JITTED = {
-    donates: jax.jit(_each, static_argnums=(0, 1), donate_argnums=[3] * donates)
-    for donates in (False, True)
-}
+_each_jitted = jax.jit(_each, static_argnums=(0, 1))
+_each_donating_states = jax.jit(_each, static_argnums=(0, 1), donate_argnums=3)
 
 
 def all_devices() -> Sequence[Any]:
@@ -98,7 +97,8 @@ def batch_size(runs: int) -> int:
     if 4 * runs <= devices or runs == 1 or (devices == 1 and not in_lock_step()):
         return 1
     most = devices * (_MAX_IN_LOCK_STEP if in_lock_step() else _MAX_ON_A_CORE)
-    return -(-runs // -(-runs // most))
+    batches = math.ceil(runs / most)
+    return math.ceil(runs / batches)
 
 
 def shape_of(algo: Algorithm) -> Any:
@@ -228,7 +228,8 @@ class Batch:
 
     def _compile(self, function: Callable[..., Any], *tables: Any) -> Any:
         if function not in self._compiled:
-            start, jitted = time.perf_counter(), _JITTED[function is _step]
+            start = time.perf_counter()
+            jitted = _each_donating_states if function is _step else _each_jitted
             with use_devices(self._mesh.devices.tolist()):
                 traced = jitted.trace(function, self._mesh, self._algos, *tables)
                 lowered = traced.lower()
@@ -261,10 +262,10 @@ class HostBatch(Batch):
         if function in (_init, _grow):
             return super()._call(function, *tables)
         with use_devices(self._mesh.devices.tolist()), self._counting_compilation():
-            state = _first_row(tables[0])
+            state, *is_due = _first_row(tables)
             if function is _champion:
                 return _as_table(_champion(self._algo, state))
-            if not tables[1][0]:  # Nothing plays in a state that has overflowed.
+            if not all(is_due):  # Nothing plays in a state that has overflowed.
                 state = state._replace(overflow=~state.overflow)
             state, info = self._algo.step(state)
             return _as_table((state, (info, state.overflow)))

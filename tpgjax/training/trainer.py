@@ -68,14 +68,14 @@ class Trainer:
     def train(self, runs: Sequence[Run], size: int | None = None) -> Iterator[tuple[int, Result]]:
         """Yield each run's index and result, as soon as its batch is done."""
         if self.checkpoints:
-            self._find(runs, self.checkpoints)
+            self._find_checkpoints(runs, self.checkpoints)
         for run in runs:
             start = time.perf_counter()
             run.ranges = run.stage.ranges(run.place)
             run.seconds[1] += time.perf_counter() - start  # mostly compilation
         for some, batch in self._batches(runs, size):
             with some[0].algo.open():
-                results = self._finish(some, batch)
+                results = self._train_batch(some, batch)
             following = []
             for run, result in zip(some, results, strict=True):
                 if run.stage.algo is run.stage.whole:
@@ -86,7 +86,7 @@ class Trainer:
             if following:
                 yield from self.train(following, batch.size)
 
-    def _find(self, runs: Sequence[Run], checkpoints: Checkpoints) -> None:
+    def _find_checkpoints(self, runs: Sequence[Run], checkpoints: Checkpoints) -> None:
         for run in runs:
             run.stage, run.place = run.stage.begun(checkpoints, run.seed)
             run.stage.identity  # noqa: B018  # now, before the user's code runs and changes anything
@@ -120,7 +120,7 @@ class Trainer:
                 yield some, batch
                 group = group[capacity:]
 
-    def _finish(self, runs: list[Run], batch: Batch) -> list[Result]:
+    def _train_batch(self, runs: list[Run], batch: Batch) -> list[Result]:
         last, compiled = time.perf_counter() - batch.compile_seconds, 0.0
 
         def count_time() -> None:
