@@ -14,7 +14,7 @@ from tpgjax.training.batch import Batch
 ROOT = Path(__file__).parents[1]
 
 # Workers take whole files in turn, and finish together if the short ones come last.
-LONGEST = ["contract", "tpg", "tape", "lock_step", "reinforce", "heads", "gymnasium"]
+LONGEST = ["contract", "tape", "tpg", "lock_step", "gymnasium", "c_export", "reinforce", "heads"]
 
 
 @pytest.hookimpl(trylast=True)

@@ -8,14 +8,14 @@ import pytest
 import envs_jax
 import tpgjax
 from tests import oracle
-from tests.helpers import CLASSES, NAMES, SAMPLES, Guess, assert_same, classes_of
+from tests.helpers import CLASSES, NAMES, SAMPLES, Guess, assert_same, classes_of, slow
 from tpgjax import InputError
 
 KEY = jax.random.key(0)
 FRESH = np.random.default_rng(1).uniform(100, 106, (700, 3))
 
 
-@pytest.mark.parametrize("name", ["lgp", "bid-gp", "sbb"])
+@pytest.mark.parametrize("name", [slow("lgp"), slow("bid-gp"), "sbb"])
 def test_each_learns_and_predicts_as_the_oracle_does(name, tmp_path):
     result = tpgjax.train(tpgjax.ALGORITHMS[name](CLASSES), generations=75 if name == "lgp" else 25)
     tpgjax.save_policy(result.policy, tmp_path / "policy.json")

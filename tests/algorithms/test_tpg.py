@@ -250,6 +250,7 @@ def test_averaging_scores_a_survivor_by_all_its_generations(algo):
     np.testing.assert_allclose(state.scores[0], np.mean(mine))
 
 
+@pytest.mark.slow
 def test_selection_can_be_replaced():
     def worst_first(key, scores, is_root):
         return tpgjax.truncation(key, -scores, is_root)
