@@ -43,7 +43,7 @@ class Environment(Configurable, abc.ABC):
     discount: ClassVar[float] = 1.0
     components: ClassVar[Components] = Components()  # what feature discovery builds on
     optimistic_return: ClassVar[float] = 0.0  # Sarsa's first guess of every action's value
-    on_host: ClassVar[bool] = False  # It is not JAX code, and has `vector` in place of `step`.
+    on_host: ClassVar[bool] = False  # It is not JAX code, and has `single` in place of `step`.
 
     if TYPE_CHECKING:
 

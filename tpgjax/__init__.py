@@ -24,6 +24,7 @@ from tpgjax.evaluation.in_jax import play
 from tpgjax.evaluation.scoring import evaluate
 from tpgjax.evaluation.tracing import Trace, trace
 from tpgjax.evaluation.usage import prune, wins
+from tpgjax.evaluation.workers import use_workers
 from tpgjax.export.listing import listing
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import encode
@@ -193,5 +194,6 @@ __all__ = [
     "use_all_cores",
     "use_devices",
     "use_schedule",
+    "use_workers",
     "wins",
 ]

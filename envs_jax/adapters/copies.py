@@ -1,23 +1,17 @@
-"""Copies of a Gymnasium environment that give only what a vector environment can stack."""
+"""Copies of a Gymnasium environment, whose results are checked and stacked."""
 
-import atexit
-import functools
-import os
-import pickle
-import signal
-import traceback
-from collections.abc import Callable
-from typing import Any, NoReturn
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import Any
 
 import gymnasium
+import jax
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.vector.utils import CloudpickleWrapper
 
 from envs_jax.adapters.data import reals_of
-from envs_jax.adapters.foreign import Spaces
 from envs_jax.adapters.observations import fitter
-from envs_jax.own_code import OwnCodeError, describe, locate, location_of, note_location
+from envs_jax.own_code import locate
 from envs_jax.settings import InputError
 
 _NUMBERS, _FLAGS = (float, int, np.floating, np.integer), (bool, np.bool_)
@@ -76,100 +70,43 @@ def _scalar(name: str, value: Any) -> float:
     return array.item()
 
 
-def vector_of(make: Callable[[], Checked], both: Spaces, copies: int, processes: bool) -> VectorEnv:
-    """Return a vector environment whose copies reset only when they are told to."""
-    if processes:
-        return _Processes([functools.partial(_Worker, make, both, os.getpid())] * copies)
-    return SyncVectorEnv([make] * copies, autoreset_mode=AutoresetMode.DISABLED)
+class Copies:
+    """Copies of one simulator, each in a *lane*. A copy is made when its lane is first reset."""
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.lanes = env, env.lanes
+        self._copies: dict[int, gymnasium.Env] = {}
+        self.close = weakref.finalize(self, _close, self._copies)
+
+    def reset(self, lanes: Iterable[int], seeds: Iterable[Any]) -> np.ndarray:
+        """Begin an episode in some lanes. Returns float32[those lanes, inputs]."""
+        observations = []
+        for lane, seed in zip(lanes, seeds, strict=True):
+            if lane not in self._copies:
+                self._copies[lane] = self.env.single()
+            observations.append(self._copies[lane].reset(seed=int(seed))[0])
+        return self._inputs(observations)
+
+    def step(self, lanes: Any, actions: Any) -> tuple[np.ndarray, ...]:
+        """Take our actions, with a row for each of the lanes.
+
+        Returns those lanes' inputs and rewards, and whether each terminated or was truncated.
+        """
+        outer, copies = self.env.outer_actions(actions), self._copies
+        if not isinstance(outer, np.ndarray):
+            outer = [jax.tree.map(itemgetter(i), outer) for i in range(len(lanes))]
+        pairs = zip(np.asarray(lanes).tolist(), outer, strict=True)
+        obs, reward, *ends, _ = zip(*[copies[i].step(action) for i, action in pairs], strict=True)
+        return self._inputs(obs), np.array(reward, float), *map(np.array, ends)
+
+    def _inputs(self, observations: Sequence[Any]) -> np.ndarray:
+        if isinstance(observations[0], dict | tuple):
+            return self.env.spaces.inputs(
+                jax.tree.map(lambda *parts: np.array(parts), *observations)
+            )
+        return self.env.spaces.inputs(np.array(observations))
 
 
-class _Failure:
-    """An exception on its way out of a worker."""
-
-    def __init__(self, error: Exception) -> None:
-        self.line, self.trace = describe(error), "".join(traceback.format_exception(error))
-        self.message, self.location = str(error), location_of(error)
-        try:
-            self.pickled = pickle.dumps(CloudpickleWrapper(error))  # type: ignore[arg-type]
-        except Exception:  # It may hold anything.
-            self.pickled = b""
-
-    def throw(self) -> NoReturn:
-        try:
-            error = pickle.loads(self.pickled).fn
-        except Exception:  # Unpickling calls its class with arguments that may not suit it.
-            error = None
-        if error is None or str(error) != self.message:
-            error = OwnCodeError(self.line)
-        elif self.location:
-            note_location(error, self.location)
-        error.add_note(f"In a worker process:\n{self.trace}")
-        raise error
-
-
-class _Worker(gymnasium.Env):
-    """Hands an exception over as `info`. Gymnasium would print it, and raise a bare likeness."""
-
-    def __init__(self, make: Callable[[], Checked], both: Spaces, trainer: int) -> None:
-        self.observation_space, self.action_space = both.observations, both.actions
-        self.metadata, self._make = {}, make
-        self._env: Checked | None = None
-        if os.getpid() != trainer:
-            # Ctrl-C and schedulers signal the workers too, which must last until the trainer saves.
-            for number in signal.SIGINT, signal.SIGTERM:
-                signal.signal(number, signal.SIG_IGN)
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        try:
-            self._env = self._env or self._make()  # Only now can a failure be handed over.
-            return self._env.reset(seed=seed, options=options)
-        except Exception as error:
-            return self.observation_space.sample(), {"failure": _Failure(error)}
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        assert self._env is not None
-        try:
-            return self._env.step(action)
-        except Exception as error:
-            return self.observation_space.sample(), 0, False, False, {"failure": _Failure(error)}
-
-    def close(self) -> None:
-        if self._env is not None:
-            self._env.close()
-
-
-class _Processes(AsyncVectorEnv):
-    """Raises what its workers hand over. They ignore SIGTERM, so it kills those that must end."""
-
-    def __init__(self, makers: list[Callable[[], gymnasium.Env]]) -> None:
-        self._is_waiting = False
-        # JAX has threads, so a fork could hang.
-        super().__init__(makers, context="spawn", autoreset_mode=AutoresetMode.DISABLED)
-        atexit.register(self._kill)
-
-    def reset(self, **options: Any) -> Any:
-        return self._ask(super().reset, **options)
-
-    def step(self, actions: Any) -> Any:
-        return self._ask(super().step, actions)
-
-    def _ask(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        self._is_waiting = True
-        result = method(*args, **kwargs)
-        self._is_waiting = False
-        for failure in filter(None, result[-1].get("failure", ())):
-            failure.throw()
-        return result
-
-    def close_extras(self, timeout: Any = None, terminate: bool = False, **_: Any) -> None:
-        try:
-            if not (terminate or self._is_waiting or timeout):
-                super().close_extras()
-        finally:
-            self._kill()
-            atexit.unregister(self._kill)
-
-    def _kill(self) -> None:
-        for process in self.processes:
-            process.kill()
-            process.join()
+def _close(copies: dict[int, gymnasium.Env]) -> None:
+    for copy in copies.values():
+        copy.close()

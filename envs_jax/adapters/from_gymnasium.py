@@ -1,7 +1,6 @@
 """Gymnasium's environments, which run on the host."""
 
 import contextlib
-import functools
 import inspect
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
@@ -9,7 +8,7 @@ from typing import Any, NoReturn, Self
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envs_jax.adapters.copies import Checked, call_own, vector_of
+from envs_jax.adapters.copies import Checked, call_own
 from envs_jax.adapters.foreign import Foreign, Options, Spaces
 from envs_jax.environment import MAX_EPISODE_STEPS
 from envs_jax.own_code import OwnCodeError, describe, imported, locate
@@ -26,8 +25,8 @@ class Gymnasium(Foreign):
     max_steps: int = setting(
         1, "The time limit; by default its own.", 1, MAX_EPISODE_STEPS, static=True
     )
-    copies: int = setting(64, "Size of the vector environment.", 1, 1024, static=True)
-    processes: bool = setting(False, "Each copy runs in a process of its own.")
+    copies: int = setting(64, "Most copies that one worker steps together.", 1, 1024, static=True)
+    processes: bool = setting(False, "Each worker has only one copy.")
 
     def values(self) -> dict[str, Any]:
         return super().values() | self.options.given
@@ -35,11 +34,10 @@ class Gymnasium(Foreign):
     def replace(self, **changes: Any) -> Self:
         return make(self.id, **self.values() | changes)  # type: ignore[return-value]
 
-    def vector(self) -> gymnasium.vector.VectorEnv:
-        """Return a new vector environment, whose copies reset only when they are told to."""
-        # A worker has the entry, but not our registry.
-        one = functools.partial(_checked, gymnasium.spec(self.id), self._arguments())
-        return vector_of(one, self.spaces, self.copies, self.processes)
+    @property
+    def lanes(self) -> int:
+        """How many copies one process steps."""
+        return 1 if self.processes else self.copies
 
     def single(self, **arguments: Any) -> gymnasium.Env:
         """Return one new copy."""

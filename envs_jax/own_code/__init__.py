@@ -5,7 +5,9 @@ import sys
 import traceback
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
+
+import cloudpickle
 
 from envs_jax.settings import InputError
 
@@ -100,3 +102,27 @@ def _is_own(frame: FrameType, installed: bool = False) -> bool:
     return installed or (
         path.suffix == ".py" and (package in _named_packages or not is_installed(path))
     )
+
+
+class Failure:
+    """An exception on its way out of a worker."""
+
+    def __init__(self, error: Exception) -> None:
+        self.line, self.trace = describe(error), "".join(traceback.format_exception(error))
+        self.message, self.location = str(error), location_of(error)
+        try:
+            self.pickled = cloudpickle.dumps(error)
+        except Exception:  # It may hold anything.
+            self.pickled = b""
+
+    def throw(self) -> NoReturn:
+        try:
+            error = cloudpickle.loads(self.pickled)
+        except Exception:  # Unpickling calls its class with arguments that may not suit it.
+            error = None
+        if error is None or str(error) != self.message:
+            error = OwnCodeError(self.line)
+        elif self.location:
+            note_location(error, self.location)
+        error.add_note(f"In a worker process:\n{self.trace}")
+        raise error

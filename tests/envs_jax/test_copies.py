@@ -1,10 +1,9 @@
 """What a Gymnasium environment may return, in this process and in workers."""
 
-import contextlib
 import os
 import pickle
-import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import numpy as np
@@ -15,6 +14,7 @@ from gymnasium import spaces
 import envs_jax
 from envs_jax import InputError
 from envs_jax.own_code import own_failure
+from tpgjax.evaluation.workers import run_jobs, use_workers
 
 SPACE = spaces.Dict(
     gear=spaces.Discrete(3, start=1),
@@ -71,21 +71,23 @@ class Scripted(gymnasium.Env):
 gymnasium.register("Scripted-v0", f"{__name__}:Scripted", max_episode_steps=5)
 
 
+def one_step(copies, seed):
+    copies.reset([0, 1], [0, seed])
+    return copies.step([0, 1], np.zeros(2, np.int32))
+
+
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("processes", [False, True])
-def test_each_step_is_tidied_or_refused(processes):
-    env = envs_jax.make("gymnasium:Scripted-v0", copies=2, processes=processes)
+@pytest.mark.parametrize("in_threads", [False, True])
+def test_each_step_is_tidied_or_refused(in_threads):
+    env = envs_jax.make("gymnasium:Scripted-v0", copies=2)
 
     def step(seed):
-        vector.reset(seed=[0, seed])
-        return vector.step(np.zeros(2, int))
+        return run_jobs(env, one_step, [seed])[0]
 
-    with contextlib.closing(env.vector()) as vector:
-        for process in getattr(vector, "processes", ()):
-            os.kill(process.pid, signal.SIGTERM)  # as a scheduler does to a whole job
-        obs, *rest, info = step(3)
-        assert ([each.tolist() for each in rest], info) == ([[2, 2], [1, 1], [0, 0]], {})
-        inputs = dict(zip(env.input_names, env.inputs_of(obs)[1], strict=True))
+    with ThreadPoolExecutor(1) as threads, use_workers(*(1, threads) if in_threads else [0]):
+        obs, *rest = step(3)
+        assert [each.tolist() for each in rest] == [[2, 2], [1, 1], [0, 0]]
+        inputs = dict(zip(env.input_names, obs[1], strict=True))
         expected = {"gear_is_3": 1, "pair_0_0_0": 5, "pair_0_1_0": -5, "pair_1_0": 200}
         expected |= {"small_0_is_127": 1, "small_1_is_0": 1}
         assert {name: value for name, value in inputs.items() if value} == expected
@@ -100,13 +102,14 @@ def test_each_step_is_tidied_or_refused(processes):
             with pytest.raises(kind) as caught:
                 step(seed)
             assert own_failure(caught.value).startswith(f"{text}, in {__file__}, line ")
-            assert not processes or "in step" in caught.value.__notes__[0]
+            assert not in_threads or "in step" in caught.value.__notes__[0]
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_make_its_copy_says_why():
-    env = envs_jax.make("gymnasium:Scripted-v0", copies=1, processes=True, only_in=os.getpid())
-    with contextlib.closing(env.vector()) as vector, pytest.raises(OSError, match="port is taken"):
-        vector.reset(seed=0)
+    env = envs_jax.make("gymnasium:Scripted-v0", only_in=os.getpid())
+    with use_workers(1), pytest.raises(OSError, match="port is taken"):
+        run_jobs(env, one_step, [0])
 
 
 def test_make_and_an_agents_inputs_refuse_the_same():

@@ -17,7 +17,8 @@ import tpgjax
 from experiments.benchmarks.c_policy import CPolicy
 from tests.helpers import STORED, assert_same, load_content, policy_content
 from tpgjax.evaluation.scoring import lineup_of
-from tpgjax.evaluation.simulator import InSimulator
+from tpgjax.evaluation.simulator import play_in_simulator
+from tpgjax.evaluation.workers import session
 
 KEY = jax.random.key(0)
 FINISHED = []
@@ -62,8 +63,8 @@ def test_training_resuming_and_scoring(tpgjax_command):
 
     FINISHED.clear()
     returns = tpgjax.evaluate(policy, policy.env, KEY, 100)
-    # Idle copies reuse a seed, and finish after the episode that counts.
-    played = {seed: (total, steps) for seed, total, steps in reversed(FINISHED)}
+    assert len(FINISHED) == 100
+    played = {seed: (total, steps) for seed, total, steps in FINISHED}
     assert sorted(returns.tolist()) == sorted(total for total, _ in played.values())
     assert {steps for _, steps in played.values()} == {1, 2, 3, 4, 5, 6}
     assert (tpgjax.evaluate(policy, policy.env.replace(pay=np.nan), KEY, 100) == -np.inf).all()
@@ -103,7 +104,7 @@ def test_a_policy_file_names_no_other_file(tmp_path):
 
 def test_settings_reach_the_environment_as_they_were_given():
     env = envs_jax.make("gymnasium:Echo-v0", extra={"a": [1]}).replace(copies=1)
-    assert env.vector().envs[0].unwrapped.extra == {"a": [1]}
+    assert env.single().unwrapped.extra == {"a": [1]}
 
 
 @pytest.mark.parametrize(
@@ -195,9 +196,9 @@ def test_few_whole_actions_are_one_choice(low, high, tmp_path):
 
 def test_the_first_value_that_is_not_finite_is_kept(ordering):
     lineup = jax.jit(lineup_of)(ordering, KEY)
-    with InSimulator().open(ordering.env) as opened:
-        counted, idle = (env.unwrapped for env in opened.vector.envs)
+    with session(ordering.env) as opened:
+        opened.copies.reset([0], [0])
         for fault in (1, 0, np.inf), (0, 2, -np.inf), (2, 3, np.inf), None:
-            counted.spoilt, idle.spoilt = fault or (0, -1, 0), (0, 1, np.nan)
-            returns = opened.play(lineup, 1).scores
-            assert (opened.fault, returns.item()) == (fault, -np.inf if fault else 9)
+            opened.copies._copies[0].unwrapped.spoilt = fault or (0, -1, 0)
+            played = play_in_simulator(ordering.env, lineup, 1)
+            assert (played.fault, played.returns.item()) == (fault, -np.inf if fault else 9)

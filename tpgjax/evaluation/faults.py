@@ -14,7 +14,7 @@ from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.random import seed_key
 from tpgjax.backend.tables import tree_where
 from tpgjax.evaluation.scoring import lineup_of
-from tpgjax.evaluation.simulator import InSimulator
+from tpgjax.evaluation.simulator import play_in_simulator
 from tpgjax.learning.returns import Fault, all_finite, first_fault
 from tpgjax.learning.rollout import Starts, Timestep, rollout
 from tpgjax.policies.policy import AnyPolicy
@@ -74,9 +74,8 @@ def _first_fault(policy: AnyPolicy) -> tuple[Fault | None, bool]:
     """Play until an episode fails. Also tells whether all those beside it did."""
     env = policy.env
     if env.on_host:
-        with InSimulator().open(env) as simulator:
-            returns = simulator.play(lineup_of(policy, seed_key(0)), _LANES).scores
-            return simulator.fault, not np.isfinite(returns).any()
+        played = play_in_simulator(env, lineup_of(policy, seed_key(0)), _LANES)
+        return played.fault, not np.isfinite(played.returns).any()
     for seed in range(_ROUNDS):
         steps, values = jax.device_get(_last_steps(policy, seed_key(seed)))
         if fault := first_fault(values, steps):

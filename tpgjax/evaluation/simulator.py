@@ -1,116 +1,192 @@
-"""The evaluator for simulators outside JAX, which plays in Gymnasium's vector environments."""
+"""The evaluator for simulators outside JAX. Workers get roots and seeds, and play episodes."""
 
 import contextlib
-import contextvars
 import dataclasses
 import functools
-from collections.abc import Iterator
-from typing import Any, final
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, final
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from envs_jax import Environment
+from tpgjax.backend.kernel import SINGLE_THREADED, known_options
+from tpgjax.backend.loops import use_schedule
 from tpgjax.backend.random import key_of, random_bits
+from tpgjax.backend.tables import resize, tree_where
+from tpgjax.evaluation import workers
 from tpgjax.evaluation.evaluator import Evaluation, Evaluator, Lineup, Moments
 from tpgjax.heads.actor import Actor
 from tpgjax.learning.returns import Fault, all_finite, first_fault
 from tpgjax.learning.rollout import step_bits
+from tpgjax.policies.agent import synchronous_cpu
 from tpgjax.policies.prediction import act
 
+if TYPE_CHECKING:
+    from envs_jax.adapters.copies import Copies
+
 _NO_TEAM = 2**32 - 1  # −1 to the walk, which then visits nothing
-_open: contextvars.ContextVar["Simulator | None"] = contextvars.ContextVar("open", default=None)
+_MAX_EPISODES = 2048  # of a job, all of which a worker's death loses
+_PARTS = 8  # into which a job is cut if its worker keeps dying
 
 
 @final
 @dataclasses.dataclass(frozen=True)
 class InSimulator(Evaluator):
-    """Plays an environment that is not JAX code."""
+    """Plays an environment that is not JAX code, in the workers that are in use."""
 
     moments: bool = False
 
     on_host = True
 
-    @contextlib.contextmanager
-    def open(self, env: Any) -> Iterator["Simulator"]:
-        """Make the vector environment, unless an enclosing context has."""
-        if (simulator := _open.get()) and simulator.env == env:
-            yield simulator
-            return
-        with contextlib.closing(env.vector()) as vector:
-            token = _open.set(simulator := Simulator(env, vector))
-            try:
-                yield simulator
-            finally:
-                _open.reset(token)
+    def open(self, env: Environment) -> contextlib.AbstractContextManager[Any]:
+        return workers.session(env)
 
     def __call__(self, env: Environment, lineup: Lineup, episodes: int) -> Evaluation:
-        with self.open(env) as simulator:
-            return simulator.play(lineup, episodes, self.moments)
+        played = play_in_simulator(env, lineup, episodes, self.moments)
+        rows = len(lineup.teams) * episodes
+        scores: Any = np.pad(played.returns, (0, rows - len(played.returns)))
+        moments = played.moments and resize(played.moments, rows).pooled()
+        steps = np.float32(played.steps)
+        return Evaluation(scores.reshape(-1, episodes), lineup.mask(episodes), steps, moments)
 
 
-class Simulator:
-    """A vector environment whose copies take jobs from a queue: each a root in an episode."""
+class _Job(NamedTuple):
+    actor: Actor
+    episodes: np.ndarray  # uint32[episodes, 3]: each one's root, its seed and its salt
+    with_moments: bool
+    reuse: Any  # a carry for the actor to start from
 
-    def __init__(self, env: Environment, vector: Any) -> None:
-        self.env, self.vector, self.lanes = env, vector, vector.num_envs
-        self.carry: Any = None  # the actor's, after the last `play`
-        self.fault: Fault | None = None  # the first of the last `play`
 
-    def play(
-        self, lineup: Lineup, episodes: int, with_moments: bool = False, reuse: Any = None
-    ) -> Evaluation:
-        env, vector, lanes = self.env, self.vector, self.lanes
-        actor, roots, size = jax.device_get(lineup[:3])
-        actor, seeds = jax.device_put(actor), np.asarray(random_bits(lineup.key, episodes, 2))
-        jobs, capacity = int(size) * episodes, len(roots) * episodes
-        moments = Moments.zeros(capacity, actor.inputs) if with_moments else None
-        returns, steps, next_job = np.zeros(capacity), 0, 0
-        # `root` and `time` are views of `numbers`, whose other two rows are the episode's seed.
-        numbers = root, time, *_ = np.zeros((4, lanes), np.uint32)
-        job, ended = np.full(lanes, jobs), np.ones(lanes, bool)
-        self.carry, self.fault = _start(actor, lanes, reuse), None
-        while True:
-            if ended.any():
-                # A copy that finds the queue empty plays on, as no team, and is not counted.
-                job[ended] = next_job + np.arange(ended.sum())
-                next_job, time[ended], has_job = next_job + int(ended.sum()), 0, job < jobs
-                if not has_job.any():
-                    break
-                root[:] = np.where(
-                    has_job, roots.astype(np.uint32)[job % jobs // episodes], _NO_TEAM
-                )
-                numbers[2:] = seeds[np.where(has_job, job % episodes, 0)].T
-                options = None if ended.all() else {"reset_mask": ended}
-                inputs = env.inputs_of(vector.reset(seed=numbers[2].tolist(), options=options)[0])
-            actions, self.carry = _act(actor, self.carry, inputs, numbers)
-            obs, reward, terminated, truncated, _ = vector.step(
-                env.outer_actions(jax.tree.map(np.asarray, actions))
-            )
-            before, inputs = inputs, env.inputs_of(obs)
-            finite = all_finite(before.T, inputs.T, reward)
-            if self.fault is None and not finite.all():
-                after = np.column_stack([inputs, reward])
-                self.fault = first_fault(before[has_job], time[has_job])
-                self.fault = self.fault or first_fault(after[has_job], time[has_job] + 1)
-            moments = moments and moments.add_at(job.copy(), before, has_job & all_finite(before.T))
-            returns[job[has_job]] += np.where(finite, reward, -np.inf)[has_job]
-            steps, ended = steps + int(has_job.sum()), terminated | truncated | ~finite
-            time += 1
-        scores: Any = np.float32(returns).reshape(-1, episodes)
-        return Evaluation(
-            scores, lineup.mask(episodes), np.float32(steps), moments and moments.pooled()
+class Played(NamedTuple):
+    """Some episodes."""
+
+    returns: np.ndarray  # float32[episodes]
+    moments: Moments | None  # [episodes]
+    steps: int
+    fault: Fault | None  # the first that was met
+    wins: Any  # if the actor's carry counts them
+
+
+def play_in_simulator(
+    env: Environment, lineup: Lineup, episodes: int, with_moments: bool = False, reuse: Any = None
+) -> Played:
+    """Share a lineup's episodes among the workers. They come back by root, and then by episode."""
+    actor, roots, size, reuse = jax.device_get((*lineup[:3], reuse))
+    seeds = np.asarray(random_bits(lineup.key, episodes, 2))
+    table = np.column_stack([np.repeat(roots[:size], episodes), np.tile(seeds, (size, 1))])
+    # Shuffled, the jobs take about equally long, whichever roots or seeds make long episodes.
+    order = np.random.default_rng(0).permutation(len(table))
+    count = workers.worker_count() * math.ceil(len(table) / workers.worker_count() / _MAX_EPISODES)
+    jobs = _split(_Job(actor, table[order].astype(np.uint32), with_moments, reuse), count)
+    parts = workers.run_jobs(env, _play, jobs, _split, _describe)
+    returns, moments = jax.tree.map(
+        lambda *arrays: np.concatenate(arrays)[order.argsort()], *(part[:2] for part in parts)
+    )
+    fault = next((part.fault for part in parts if part.fault), None)
+    wins = jax.tree.map(lambda *counts: np.sum(counts, 0, np.int64), *(part.wins for part in parts))
+    return Played(returns, moments, sum(part.steps for part in parts), fault, wins)
+
+
+def _split(job: _Job, parts: int = _PARTS) -> list[_Job]:
+    pieces = np.array_split(job.episodes, max(1, min(parts, len(job.episodes))))
+    return [job._replace(episodes=piece) for piece in pieces]
+
+
+def _describe(job: _Job) -> str:
+    return f"the episode that reset(seed={job.episodes[0, 1]}) begins"
+
+
+def _play(copies: "Copies", job: _Job) -> Played:
+    """In a worker: each copy is a lane, and takes the next episode as soon as it ends one."""
+    lanes, count = copies.lanes, len(job.episodes)
+    decide = _Decider(job, lanes)
+    numbers = np.full((4, lanes), _NO_TEAM, np.uint32)  # each lane's root, seed, salt and time
+    inputs = np.zeros((lanes, job.actor.inputs), np.float32)
+    episode, returns = np.zeros(lanes, int), np.zeros(count)
+    moments = jax.tree.map(np.array, Moments.zeros(count * job.with_moments, job.actor.inputs))
+    waiting, steps, faults = iter(range(count)), 0, []
+
+    def begin_next(lane: int) -> None:
+        for i in waiting:
+            inputs[[lane]] = first = copies.reset([lane], [job.episodes[i, 1]])
+            if all_finite(first.T):
+                episode[lane], numbers[:, lane] = i, (*job.episodes[i], 0)
+                return
+            returns[i] = -np.inf
+            faults.append(first_fault(first, np.zeros(1)))
+        numbers[0, lane], inputs[lane] = _NO_TEAM, 0
+
+    ended: Any = range(lanes)
+    while True:
+        if len(ended):
+            for lane in ended:
+                begin_next(lane)
+            live = np.flatnonzero(numbers[0] != _NO_TEAM)
+            if not len(live):
+                break
+        actions = jax.tree.map(lambda array, live=live: array[live], decide(inputs, numbers))
+        inputs[live], reward, terminated, truncated = seen = copies.step(live, actions)
+        numbers[3] += 1
+        steps += len(live)
+        if not (finite := all_finite(seen[0].T, reward)).all():
+            faults.append(first_fault(np.column_stack(seen[:2]), numbers[3, live]))
+            reward = np.where(finite, reward, -np.inf)
+        returns[episode[live]] += reward
+        ended = live[terminated | truncated | ~finite]
+        for table, rows in zip(moments, decide.moments() if len(ended) else (), strict=False):
+            table[episode[ended]] = rows[ended]
+    moments = moments if job.with_moments else None
+    return Played(
+        returns.astype(np.float32), moments, steps, next(iter(faults), None), decide.wins()
+    )
+
+
+class _Decider:
+    """The actor's decisions in all lanes. As for an `Agent`, the call must be cheap."""
+
+    def __init__(self, job: _Job, lanes: int) -> None:
+        actor, reuse = jax.device_put((job.actor, job.reuse), synchronous_cpu())
+        self._structure: Any
+        self._actor, structure = jax.tree.flatten(actor)
+        self._state, self._structure = jax.tree.flatten(
+            _start(actor, reuse, lanes, job.with_moments)
         )
+        self._decide = _compiled(structure, self._structure)
+
+    def __call__(self, inputs: np.ndarray, numbers: np.ndarray) -> Any:
+        actions, self._state = self._decide(self._actor, self._state, inputs, numbers)
+        return jax.tree.map(np.asarray, actions)
+
+    def moments(self) -> Any:
+        """Return those of each lane's episode so far, if they are gathered."""
+        return jax.device_get(self._structure.unflatten(self._state)[1] or ())
+
+    def wins(self) -> Any:
+        return jax.device_get(getattr(self._structure.unflatten(self._state)[0], "wins", None))
 
 
-@functools.partial(jax.jit, static_argnames="lanes")
-def _start(actor: Actor, lanes: int, reuse: Any) -> Any:
-    return actor.start(lanes, reuse)
+@functools.partial(jax.jit, static_argnames=["lanes", "with_moments"], keep_unused=True)
+def _start(actor: Actor, reuse: Any, lanes: int, with_moments: bool) -> Any:
+    with use_schedule("row-by-row"):
+        return actor.start(lanes, reuse), Moments.zeros(
+            lanes, actor.inputs
+        ) if with_moments else None
 
 
-@functools.partial(jax.jit, donate_argnames="carry")
-def _act(actor: Actor, carry: Any, obs: Array, numbers: Array) -> tuple[Any, Any]:
-    """The lanes' numbers come in one array, since each argument costs microseconds."""
-    root, time, *seed = numbers
-    return act(actor, carry, root, obs, time == 0, step_bits(key_of(*seed), time))
+@functools.lru_cache(maxsize=16)
+def _compiled(actor_structure: Any, state_structure: Any) -> Callable[..., Any]:
+    def decide(actor: list[Array], state: list[Array], obs: Array, numbers: Array) -> Any:
+        (root, seed, salt, time), (carry, moments) = numbers, state_structure.unflatten(state)
+        bits, begins = step_bits(key_of(seed, salt), time), time == 0
+        with use_schedule("row-by-row"):
+            actions, carry = act(actor_structure.unflatten(actor), carry, root, obs, begins, bits)
+        if moments:
+            moments = tree_where(begins, jax.tree.map(jnp.zeros_like, moments), moments)
+            moments = moments.add(obs, jnp.ones_like(begins))
+        return actions, jax.tree.leaves((carry, moments))
+
+    return jax.jit(decide, donate_argnames="state", compiler_options=known_options(SINGLE_THREADED))

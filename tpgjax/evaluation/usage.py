@@ -1,6 +1,7 @@
 """Which parts of a graph are used, in any environment, and the graph without the others."""
 
 import functools
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.loops import use_schedule
 from tpgjax.evaluation.row_by_row import batched
 from tpgjax.evaluation.scoring import checked_episodes, lineup_of
-from tpgjax.evaluation.simulator import InSimulator
+from tpgjax.evaluation.simulator import play_in_simulator
 from tpgjax.graphs.branching_walk import BranchingWalk
 from tpgjax.heads.actor import GraphActor
 from tpgjax.learning.rollout import Starts, rollout
@@ -34,10 +35,9 @@ def wins(policy: Policy, env: Environment, key: Array, episodes: int = 1000) -> 
     episodes = checked_episodes(policy, env, key, episodes)
     with use_schedule("row-by-row"):  # Only that form of the walk counts.
         if env.on_host:
-            with InSimulator().open(env) as simulator:
-                lineup = jax.jit(lineup_of)(policy, key)
-                simulator.play(lineup, episodes, reuse=_counting(lineup.actor, simulator.lanes))
-            counts = simulator.carry.wins
+            lineup = jax.jit(lineup_of)(policy, key)
+            reuse = _counting(lineup.actor, cast(Any, env).lanes)
+            counts = play_in_simulator(env, lineup, episodes, reuse=reuse).wins
         else:
             counts = _wins(policy, env, key, episodes)
     return np.array(counts, np.int64)[: int(policy.graph.team_count)]

@@ -35,7 +35,7 @@ class Agent:
     def __init__(self, policy: "AnyPolicy", seed: int) -> None:
         policy.check()
         given = lower_policy(policy), policy.root, random_bits(seed_key(seed), 2)
-        actor, root, seeds = jax.device_put(jax.tree.map(np.array, given), _device())
+        actor, root, seeds = jax.device_put(jax.tree.map(np.array, given), synchronous_cpu())
         fixed, self._first = _start(actor, root)
         self._fixed, structure = jax.tree.flatten((actor, root, seeds, fixed))
         self._act = _compiled(structure)
@@ -72,7 +72,7 @@ def _on_host(action: Any) -> Any:
 
 
 @functools.cache
-def _device() -> Any:
+def synchronous_cpu() -> Any:
     """Return a CPU that computes in the caller's thread. JAX's own would wake another thread."""
     try:
         from jaxlib.xla_client import make_cpu_client
