@@ -39,11 +39,11 @@ def members(agents):
     return [(tpgjax.notation(s, exact=True), w) for s, w in zip(sets, blocks, strict=False)]
 
 
-def families(state, brood):
+def families(state, offspring):
     """Yield each child's number and weights, and its parent's."""
     old = members(state.agents)
     survivors = {tuple(old[i][0]): (i, old[i][1]) for i in state.survivors.tolist()[:15]}
-    for i, (groups, weights) in list(enumerate(members(brood.agents)))[15:]:
+    for i, (groups, weights) in list(enumerate(members(offspring.agents)))[15:]:
         yield i, weights, *survivors[tuple(groups[:-1])]
 
 
@@ -81,11 +81,11 @@ def test_the_first_generation_has_one_optimistic_group_each(result):
     ids=["zero", "optimistic", "rescaled"],
 )
 def test_survivors_stay_and_children_inherit(result, optimism, rule):
-    state, brood = result.state, ask(result.state, optimism)
+    state, offspring = result.state, ask(result.state, optimism)
     old, counts = members(state.agents), state.agents.features.count.tolist()
-    for new, i in zip(members(brood.agents), state.survivors.tolist()[:15], strict=False):
+    for new, i in zip(members(offspring.agents), state.survivors.tolist()[:15], strict=False):
         np.testing.assert_equal(new, old[i])
-    for _, weights, parent, inherited in families(state, brood):
+    for _, weights, parent, inherited in families(state, offspring):
         (factor, fresh), (kept, new) = rule(counts[parent]), np.split(weights, [len(inherited)])
         np.testing.assert_allclose(kept, factor * inherited, rtol=1e-6)
         np.testing.assert_allclose(new, fresh, rtol=1e-6)
@@ -97,9 +97,9 @@ def test_a_child_with_zero_new_weights_acts_as_its_parent(result):
         policy = tpgjax.FeaturePolicy(ENV, *one(agents, i, 2**14)).trimmed()
         return tpgjax.evaluate(policy, ENV, KEY, 256)
 
-    brood, one = ask(result.state), jax.jit(tpgjax.Agents.one, static_argnums=2)
-    for child, _, parent, _ in list(families(result.state, brood))[:10]:
-        assert_same(returns(brood.agents, child), returns(result.state.agents, parent))
+    offspring, one = ask(result.state), jax.jit(tpgjax.Agents.one, static_argnums=2)
+    for child, _, parent, _ in list(families(result.state, offspring))[:10]:
+        assert_same(returns(offspring.agents, child), returns(result.state.agents, parent))
 
 
 def test_an_overflow_changes_nothing_and_growing_changes_no_result(result):
@@ -123,8 +123,8 @@ def test_own_measures_and_featurizers_are_drawn():
         return features.tiling(gap, [1, 0], 0.5), features.count == 0
 
     algo = ALGO.replace(featurizers={gap: 1, centred: 1})
-    brood = jax.jit(lambda: algo.ask(algo.init(KEY)))()
-    texts = [text for (text,), _ in members(brood.agents)]
+    offspring = jax.jit(lambda: algo.ask(algo.init(KEY)))()
+    texts = [text for (text,), _ in members(offspring.agents)]
     assert all(text.startswith("Gap(") for text in texts)
     assert 30 < texts.count("Gap(opponent-player)[0.5]") < 70
 
@@ -134,18 +134,18 @@ def test_own_measures_and_featurizers_are_drawn():
 
 
 def test_darwinian_agents_start_every_generation_untaught(result):
-    brood = _ask(ALGO.replace(darwinian=True), result.state)
-    for groups, weights in members(brood.agents):
+    offspring = _ask(ALGO.replace(darwinian=True), result.state)
+    for groups, weights in members(offspring.agents):
         np.testing.assert_allclose(weights, 500 / len(groups), rtol=1e-6)
 
 
 def test_credit_steers_featurizers_and_components(result):
     names, (featurizers, components) = ALGO.components.names, result.state.credit
     assert featurizers.survived.sum() == pytest.approx(featurizers.expected.sum())
-    dist = [getattr(each, "name", "") for each, _ in ALGO.odds].index("Dist")
+    dist = [getattr(each, "name", "") for each, _ in ALGO.featurizer_weights].index("Dist")
     rich = [
         Credit(jnp.zeros(n).at[i].set(200), jnp.zeros(n))
-        for n, i in [(len(ALGO.odds), dist), (len(components[0]), names.index("upperleft"))]
+        for n, i in [(len(ALGO.featurizer_weights), dist), (len(components[0]), names.index("upperleft"))]
     ]
     for strength, shares in (0.0, (0, 0.1)), (2.0, (0.95, 1)):
         algo = ALGO.replace(new_weights=any_rule, credit=strength)
@@ -156,8 +156,8 @@ def test_credit_steers_featurizers_and_components(result):
 
 def test_rates_decay_with_the_generations(result):
     play = jax.jit(tpgjax.FeatureDiscovery.play)
-    brood, few = ask(result.state), ALGO.replace(episodes=2)
-    decayed = play(few.replace(alpha=0.5, alpha_decay=0.5, epsilon=1, epsilon_decay=0), brood)
-    plain = play(few.replace(alpha=0.5**9, epsilon=0), brood)
-    np.testing.assert_allclose(decayed.brood.agents.weights, plain.brood.agents.weights, atol=1e-3)
+    offspring, few = ask(result.state), ALGO.replace(episodes=2)
+    decayed = play(few.replace(alpha=0.5, alpha_decay=0.5, epsilon=1, epsilon_decay=0), offspring)
+    plain = play(few.replace(alpha=0.5**9, epsilon=0), offspring)
+    np.testing.assert_allclose(decayed.offspring.agents.weights, plain.offspring.agents.weights, atol=1e-3)
     np.testing.assert_array_equal(decayed.scores, plain.scores)

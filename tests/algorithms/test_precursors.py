@@ -52,7 +52,7 @@ def test_each_learns_and_predicts_as_the_oracle_does(name, tmp_path):
 
 
 def test_linear_gp_has_an_output_for_each_of_two_classes_and_registers_for_many(cartpole):
-    assert tpgjax.LinearGP(cartpole).head.outputs(cartpole.action_space) == (0, 1)
+    assert tpgjax.LinearGP(cartpole).parts.head.outputs(cartpole.action_space) == (0, 1)
     assert tpgjax.LinearGP(envs_jax.Classification(np.eye(11), range(11))).registers >= 11
 
 

@@ -170,11 +170,11 @@ def test_roots_that_are_alike_play_once_and_get_their_true_scores(algo):
 
 @pytest.mark.parametrize(("learners", "teams"), [(120, 300), slow(1000, 52)])
 def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learners, teams):
-    next_power_of_two = init(algo, KEY)
-    tight = next_power_of_two._replace(
-        graph=next_power_of_two.graph.resized(learners, teams),
-        scores=resize(next_power_of_two.scores, teams),
-        due=resize(next_power_of_two.due, teams),
+    larger = init(algo, KEY)
+    tight = larger._replace(
+        graph=larger.graph.resized(learners, teams),
+        scores=resize(larger.scores, teams),
+        due=resize(larger.due, teams),
     )
     growths = 0
     while tight.generation < 10:
@@ -183,10 +183,10 @@ def test_a_full_pool_stops_evolution_and_growing_it_changes_nothing(algo, learne
             assert_same(tight, before._replace(overflow=tight.overflow), step(algo, tight)[0])
             tight, growths = algo.grow(tight), growths + 1
         else:
-            next_power_of_two, expected = step(algo, next_power_of_two)
+            larger, expected = step(algo, larger)
             assert_same(info, expected)
     assert growths > 0
-    assert_same(tight.graph.resized(1000, 300), next_power_of_two.graph)
+    assert_same(tight.graph.resized(1000, 300), larger.graph)
 
 
 @pytest.mark.slow
