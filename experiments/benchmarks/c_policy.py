@@ -56,9 +56,9 @@ class CPolicy:
         The C policy keeps its own state through an episode, so an error there counts on each step.
         """
         taken = []
-        for inputs, chance, length in zip(obs, words, alive.sum(1), strict=True):
+        for inputs, bits, length in zip(obs, words, alive.sum(1), strict=True):
             self.reset()
-            taken += map(self, inputs[:length], chance[:length])
+            taken += map(self, inputs[:length], bits[:length])
         wrong = np.zeros(len(taken), bool)
         columns = zip(*taken, strict=True)
         for part, ours, theirs in zip(

@@ -28,15 +28,15 @@ def padded(rows: list, *shape: int) -> np.ndarray:
 
 def load(dump: dict) -> tuple:
     """Turn a dumped population into a graph, its roots, their number and the start states."""
-    learners, teams, room = dump["learners"], dump["teams"], 1600
+    learners, teams, capacity = dump["learners"], dump["teams"], 1600
     code = [learner["code"] for learner in learners]
-    lines = tpgjax.Line.of(padded(code, room, 128, 4), np.zeros((room, 128)))
+    lines = tpgjax.Line.of(padded(code, capacity, 128, 4), np.zeros((capacity, 128)))
     sizes = padded([len(team) for team in teams], 600)
     graph = tpgjax.Graph(
         tpgjax.Learner(
-            tpgjax.Program(lines, padded([len(lines) for lines in code], room)),
-            padded([learner.get("action", 0) for learner in learners], room),
-            padded([learner.get("team", tpgjax.ATOMIC) for learner in learners], room),
+            tpgjax.Program(lines, padded([len(lines) for lines in code], capacity)),
+            padded([learner.get("action", 0) for learner in learners], capacity),
+            padded([learner.get("team", tpgjax.ATOMIC) for learner in learners], capacity),
         ),
         tpgjax.Team(padded(teams, 600, 8), sizes, sizes),
         len(learners),
@@ -65,7 +65,7 @@ def compare(algo: tpgjax.TPG, repeats: int, **options: int) -> tuple[float, floa
         outcome, overflow = jax.device_get(play(algo, *population))
         rates.append(outcome.steps / (time.process_time() - start))
         ratios.append(rates[-1] * c["last_generation_seconds"] / c["last_generation_steps"])
-        # The dynamics amplify rounding and the coins differ, so the two agree only closely.
+        # The dynamics amplify rounding and the random draws differ, so the two agree only closely.
         assert abs(outcome.steps / c["last_generation_steps"] - 1) < (0.2 if memory else 0.02)
         assert not overflow
     return median(rates), median(ratios)

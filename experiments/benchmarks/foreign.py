@@ -74,8 +74,8 @@ def breakout() -> None:
 
     def random_return(key: jax.Array) -> jax.Array:
         def advance(carry: tuple, key: jax.Array) -> tuple:
-            (state, alive), (choice, chance) = carry, jax.random.split(key)
-            state, step = env.step(chance, state, jax.random.randint(choice, (), 0, 3))
+            (state, alive), (choice, step_key) = carry, jax.random.split(key)
+            state, step = env.step(step_key, state, jax.random.randint(choice, (), 0, 3))
             return (state, alive & ~step.terminated), step.reward * alive
 
         keys = jax.random.split(key, env.max_steps + 1)

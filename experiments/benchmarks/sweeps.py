@@ -39,7 +39,7 @@ def outcome(folder: Path) -> list:
     return [file.read_bytes() for file in files] + [run["env_steps"] for run in runs]
 
 
-calm, rough, chance, kills = SCRATCH / "calm", SCRATCH / "rough", random.Random(0), 0
+calm, rough, rng, kills = SCRATCH / "calm", SCRATCH / "rough", random.Random(0), 0
 run = "train", "cartpole", "--runs", 1 if quick else 4, "--generations", 2 if quick else 3000
 often = "--checkpoint-seconds", 0.3
 with open(SCRATCH / "log", "w") as log:
@@ -48,7 +48,7 @@ with open(SCRATCH / "log", "w") as log:
     while not (rough / "config.toml").exists():
         time.sleep(0.05)
     for _ in range(1 if quick else 20):
-        time.sleep(0 if quick else chance.uniform(3, 8))  # Starting takes about five seconds.
+        time.sleep(0 if quick else rng.uniform(3, 8))  # Starting takes about five seconds.
         kills += process.poll() is None
         process.kill()
         process.wait()

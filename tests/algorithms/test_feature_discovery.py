@@ -145,7 +145,10 @@ def test_credit_steers_featurizers_and_components(result):
     dist = [getattr(each, "name", "") for each, _ in ALGO.featurizer_weights].index("Dist")
     rich = [
         Credit(jnp.zeros(n).at[i].set(200), jnp.zeros(n))
-        for n, i in [(len(ALGO.featurizer_weights), dist), (len(components[0]), names.index("upperleft"))]
+        for n, i in [
+            (len(ALGO.featurizer_weights), dist),
+            (len(components[0]), names.index("upperleft")),
+        ]
     ]
     for strength, shares in (0.0, (0, 0.1)), (2.0, (0.95, 1)):
         algo = ALGO.replace(new_weights=any_rule, credit=strength)
@@ -159,5 +162,7 @@ def test_rates_decay_with_the_generations(result):
     offspring, few = ask(result.state), ALGO.replace(episodes=2)
     decayed = play(few.replace(alpha=0.5, alpha_decay=0.5, epsilon=1, epsilon_decay=0), offspring)
     plain = play(few.replace(alpha=0.5**9, epsilon=0), offspring)
-    np.testing.assert_allclose(decayed.offspring.agents.weights, plain.offspring.agents.weights, atol=1e-3)
+    np.testing.assert_allclose(
+        decayed.offspring.agents.weights, plain.offspring.agents.weights, atol=1e-3
+    )
     np.testing.assert_array_equal(decayed.scores, plain.scores)

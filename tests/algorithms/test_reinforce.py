@@ -27,7 +27,7 @@ class Console(Guess):
 
 
 class Diary(Console):
-    """Ends by chance, and its state keeps each step's sign, actions and reward."""
+    """Ends at random, and its state keeps each step's sign, actions and reward."""
 
     def reset(self, key):
         obs, _ = super().reset(key)
@@ -85,12 +85,12 @@ def test_the_gradient_is_the_one_derived_by_hand(base, textbook):
     weight = alive * (returns * gamma ** np.arange(10)[:, None] if textbook else returns - baseline)
 
     y = sign[..., None] * kernel[1] + bias
-    mean, chance = np.tanh(y[..., 0]), 1 / (1 + np.exp(-y[..., 1]))
+    mean, probability = np.tanh(y[..., 0]), 1 / (1 + np.exp(-y[..., 1]))
     softmax = np.exp(y[..., 2:]) / np.exp(y[..., 2:]).sum(-1, keepdims=True)
     slopes = np.dstack(
         [
             ((dial - 3) / 10 - mean) / noise**2 * (1 - mean**2),
-            switch - chance,
+            switch - probability,
             np.eye(3)[np.int32(gear)] - softmax,
         ]
     )
@@ -101,7 +101,7 @@ def test_the_gradient_is_the_one_derived_by_hand(base, textbook):
         gradient["kernel"][1], np.einsum("tl,tl,tlo->o", weight, sign, slopes) / lanes, rtol=2e-3
     )
     assert not np.delete(gradient["kernel"], 1, axis=0).any()
-    assert_rate(switch[alive], chance[alive].mean())
+    assert_rate(switch[alive], probability[alive].mean())
     assert_rate(gear[alive] == 2, softmax[alive][:, 2].mean())
 
 

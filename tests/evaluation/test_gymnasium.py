@@ -25,7 +25,7 @@ FINISHED = []
 
 
 class Echo(gymnasium.Env):
-    """Pays for repeating a signal of 3, 4 or 5 as −1, 0 or 1. It ends by chance, or is cut at 6."""
+    """Pays for repeating a signal of 3, 4 or 5 as −1, 0 or 1. It ends at random, or is cut at 6."""
 
     observation_space, action_space = spaces.Discrete(3, start=3), spaces.Discrete(3, start=-1)
 

@@ -79,7 +79,7 @@ def test_one_device_or_two_or_two_processes_alone_or_among_runs(tpgjax_command):
 
 @pytest.mark.slow
 def test_in_lock_step_or_without_kernels_on_three_devices(python):
-    """`Guess` has chance in each step, and no dynamics to amplify rounding."""
+    """`Guess` is random in each step, and no dynamics to amplify rounding."""
 
     def run(schedule, setup=""):
         code = RUN.format(schedule=schedule, setup=setup)

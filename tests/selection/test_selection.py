@@ -32,8 +32,8 @@ def test_roots_come_first_led_by_the_fittest_whatever_the_padding(select):
 
 def test_a_root_wins_its_tournament_if_it_meets_three_worse_ones():
     winners = orders(tpgjax.tournament, -np.arange(8, dtype="f")[:, None], np.ones(8, bool))[:, :2]
-    for root, chance in enumerate([35, 20, 10, 4, 1, 0, 0, 0]):
-        assert_rate((winners == root).any(1), chance / 35)
+    for root, share in enumerate([35, 20, 10, 4, 1, 0, 0, 0]):
+        assert_rate((winners == root).any(1), share / 35)
 
 
 def test_lexicase_spares_a_specialist_as_often_as_its_episode_comes_first():

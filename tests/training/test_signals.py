@@ -34,7 +34,9 @@ def native(*_):
     lock, libc = ctypes.create_string_buffer(64), ctypes.CDLL(None)
     libc.pthread_mutex_lock(lock), libc.pthread_mutex_lock(lock)
 
-def computing(*_):
+def computing(runs, function, *tables, call=batch.Batch._call):
+    if function is not batch._step:
+        return call(runs, function, *tables)
     def loop(x):
         return jax.lax.while_loop(lambda x: x[0] < 2, lambda x: x * x, x)
     result = jax.jit(loop)(jax.numpy.ones(5000))
@@ -45,7 +47,7 @@ def compiling(lowered, *options, compile=jax.stages.Lowered.compile):
     return native() if "jit__each" in lowered.as_text() else compile(lowered, *options)
 """
 PLACES = {
-    "a generation": "batch.Batch._advance = computing",
+    "a generation": "batch.Batch._call = computing",
     "a compilation": "jax.stages.Lowered.compile = compiling",
     "other native code": "folder.RunFolder.record_run = native",
 }
