@@ -37,6 +37,13 @@ def optimise_only_common_shapes():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def without_workers():
+    """Workers take seconds to start, so a test that wants them asks for them."""
+    with tpgjax.use_workers(0):
+        yield
+
+
 @pytest.fixture(scope="session")
 def cartpole():
     return envs_jax.make("cartpole")

@@ -1,45 +1,20 @@
-"""Other libraries' environments: time in Gymnasium, unread inputs, and MinAtar's Breakout."""
+"""Other libraries' environments: unread inputs, and MinAtar's Breakout."""
 
 import time
 from statistics import fmean, median
 
-import gymnasium
 import jax
 import jax.numpy as jnp
-import numpy as np
 from harness import pin, read_options, train
 
 import envs_jax
 import tpgjax
 from tpgjax.backend.kernel import as_kernel
 
-options = read_options(__doc__, "gymnasium", "inputs", "breakout")
+options = read_options(__doc__, "inputs", "breakout")
 if options.case == "inputs":
     pin(1)
 KEY = jax.random.key(0)
-
-
-def gymnasium_share() -> None:
-    step, inside, steps = gymnasium.vector.SyncVectorEnv.step, 0.0, 0
-
-    def timed_step(self: gymnasium.vector.SyncVectorEnv, actions: np.ndarray) -> object:
-        nonlocal inside, steps
-        start = time.perf_counter()
-        result = step(self, actions)
-        inside, steps = inside + time.perf_counter() - start, steps + self.num_envs
-        return result
-
-    gymnasium.vector.SyncVectorEnv.step = timed_step
-    algo = tpgjax.TPG(envs_jax.make("gymnasium:CartPole-v1"))
-    start = time.perf_counter()
-    result = tpgjax.train(algo.replace(generations=1, finalists=1) if options.quick else algo)
-    wall, spent, made = time.perf_counter() - start, inside, steps
-    score = tpgjax.evaluate(result.policy, algo.env, KEY, 64 if options.quick else 1000).mean()
-    print(
-        f"{spent:.1f} s inside Gymnasium's step: {spent / result.train_seconds:.0%} of training, "
-        f"and {spent / wall:.0%} with compilation; {made / 1e6:.1f} M steps, of which "
-        f"{result.history.env_steps.sum() / 1e6:.1f} M in generations' games; test mean {score:.1f}"
-    )
 
 
 def unread_inputs() -> None:
@@ -91,4 +66,4 @@ def breakout() -> None:
     )
 
 
-{"gymnasium": gymnasium_share, "inputs": unread_inputs, "breakout": breakout}[options.case]()
+{"inputs": unread_inputs, "breakout": breakout}[options.case]()

@@ -7,8 +7,10 @@ from typer import Option
 
 from envs_jax import Classification, InputError
 from tpgjax.cli.policies import Env, Instructions, OwnHead, PolicyFile, load, refuse_same
+from tpgjax.cli.workers import Workers
 from tpgjax.evaluation.scoring import key_of_test, score_on_test
 from tpgjax.evaluation.tracing import checked_episodes
+from tpgjax.evaluation.workers import use_workers
 from tpgjax.export.text import score
 from tpgjax.files.access import write_bytes
 from tpgjax.files.folder import to_json
@@ -25,6 +27,7 @@ def command(
     gif: Annotated[Path | None, Option(help="Write the first episode to this GIF.")] = None,
     env: Env = None,
     instructions: Instructions = None,
+    workers: Workers = None,
     head: OwnHead = None,
 ) -> None:
     """Score a saved policy in the environment that it was trained in."""
@@ -37,7 +40,8 @@ def command(
             loaded, loaded.env, key := key_of_test(seed), 1 if episodes is None else episodes
         )
         write_bytes(gif, animation(loaded, loaded.env, key))
-    scores = score_on_test(loaded, seed, episodes)
+    with use_workers(workers):
+        scores = score_on_test(loaded, seed, episodes)
     mean, std, low, high = (scores[name] for name in ("mean", "std", "min", "max"))
     spread = f"std {score(std)}, min {low:g}, max {high:g}"
     text = f"Mean return: {score(mean)} over {scores['episodes']} episodes ({spread})"

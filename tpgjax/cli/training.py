@@ -16,6 +16,7 @@ from envs_jax.settings import LARGEST, check_number
 from tpgjax.backend.hosts import is_first_host, join_hosts
 from tpgjax.backend.loops import use_schedule
 from tpgjax.cli.progress import train_with_progress
+from tpgjax.cli.workers import Scheduler, Workers, chosen_workers
 from tpgjax.evaluation.scoring import TEST_EPISODES
 from tpgjax.export.text import score, table
 from tpgjax.files.access import write_text
@@ -54,6 +55,8 @@ def _train(
     ] = None,
     port: Annotated[int, Option(help="Where the first of the hosts listens.")] = 29400,
     process: Annotated[int | None, Option(help="This process's place in --hosts, from 0.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train what is left of an experiment, and print its results. No option changes a setting."""
     check_number("--checkpoint-seconds", checkpoint_seconds or 0, float, 0, LARGEST)
@@ -61,9 +64,11 @@ def _train(
         join_hosts(hosts.split(","), port, process)  # before any JAX operation
     elif hosts is not None or process is not None:
         raise InputError("--hosts and --process go together")
-    with use_schedule(schedule), plan() as experiment:
+    with use_schedule(schedule), chosen_workers(workers, scheduler), plan() as experiment:
         resume = ["tpgjax", "resume", str(experiment.path)]
         resume += ["--schedule", schedule] * (schedule != "auto")
+        resume += ["--workers", str(workers)] * (workers is not None)
+        resume += ["--scheduler", str(scheduler)] * (scheduler is not None)
         stopped = f"Stopped. To go on: {shlex.join(resume)}\n" * is_first_host()
         try:
             with exit_on_second_signal(stopped):

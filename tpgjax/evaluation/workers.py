@@ -40,17 +40,18 @@ class _Pool:
     """Where jobs go. Its own processes start when they are first needed, and again if one dies."""
 
     def __init__(self, count: int, executor: futures.Executor | None) -> None:
-        self.count, self._given, self._own = count, executor, None
+        self.count, self.given = count, executor
+        self._own: Any = None
 
     def executor(self) -> Any:
-        if self._given is None and self._own is None:
+        if self.given is None and self._own is None:
             import loky  # Importing tpgjax need not wait for it.
 
             cache = {name: jax.config.values[name] for name in _CACHE_SETTINGS}
             self._own = loky.ProcessPoolExecutor(
                 self.count, initializer=_start_worker, initargs=(os.getpid(), cache), env=_VARIABLES
             )
-        return self._given or self._own
+        return self.given or self._own
 
     def close(self, at_once: bool) -> None:
         if self._own is not None:
@@ -185,13 +186,12 @@ def run_jobs(
 def _attempt(pool: _Pool, opened: _Session, function: Any, jobs: dict[int, Any]) -> dict[int, Any]:
     """Return a list with the result of each job whose worker lived."""
     submitted, results = {}, {}
-    with contextlib.suppress(futures.BrokenExecutor):
+    try:
         for i, job in jobs.items():
             leaves, structure = jax.tree.flatten(job)
             code = _pickled((function, structure), "the policy")
             task = opened.name, opened.pickled, code, cloudpickle.dumps(leaves)
             submitted[pool.executor().submit(_work, *task)] = i
-    try:
         for future in futures.as_completed(submitted):
             error = future.exception()
             if isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker":
@@ -199,6 +199,9 @@ def _attempt(pool: _Pool, opened: _Session, function: Any, jobs: dict[int, Any])
             if isinstance(result := future.result(), Failure):
                 result.throw()
             results[submitted[future]] = [pickle.loads(result)]
+    except futures.BrokenExecutor as error:
+        if pool.given:
+            raise WorkerDied("a worker died, and this executor cannot replace it") from error
     finally:
         if len(results) < len(jobs):
             for future in submitted:

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ from tpgjax.algorithms.algorithm import Algorithm, InfoT, PolicyT, StateT
 from tpgjax.algorithms.result import Result
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.evaluation.faults import announce, verdict
+from tpgjax.evaluation.workers import use_workers
 from tpgjax.files.access import claimed
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.training.signals import held_signals
@@ -33,6 +35,8 @@ def train(
     callback: Callable[[int, InfoT], object] | None = None,
     checkpoints: Folder | None = None,
     checkpoint_seconds: float | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
 ) -> Result[StateT, InfoT, PolicyT]:
     """Run an algorithm from a seed, growing its pools as needed, and return its champion.
 
@@ -41,6 +45,8 @@ def train(
         callback: Called after each generation with its number, from 1, and its diagnostics.
         checkpoints: A folder in which to save the run, and from which the same call resumes it.
         checkpoint_seconds: Between two checkpoints; by default at least 30.
+        workers: Processes for a simulator outside JAX; by default one a core, and 0 for none.
+        executor: To use in their place, such as a Dask client's `get_executor()`.
 
     >>> import envs_jax, tpgjax
     >>> train(tpgjax.TPG(envs_jax.make("cartpole")), generations=3).history.best.shape
@@ -56,6 +62,8 @@ def train(
         callback=None if callback is None else lambda _, *report: callback(*report),
         checkpoints=checkpoints,
         checkpoint_seconds=checkpoint_seconds,
+        workers=workers,
+        executor=executor,
     )
     return result._replace(state=jax.device_put(result.state))
 
@@ -67,6 +75,8 @@ def train_many(
     callback: Callable[[int, int, InfoT], object] | None = None,
     checkpoints: Folder | None = None,
     checkpoint_seconds: float | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
 ) -> list[Result[StateT, InfoT, PolicyT]]:
     """`train` each algorithm from its seed. Runs of one shape are batched, and compile once.
 
@@ -85,13 +95,14 @@ def train_many(
         check_own(env)
     runs = Run.each(algos, seeds)
     report = callback or (lambda *_: None)
-    if checkpoints is None:
-        results = dict(Trainer(report).train(runs))
-    else:
-        path = Path(checkpoints)
-        with claimed(path), held_signals() as signals:
-            saved = Checkpoints(path, checkpoint_seconds)
-            results = dict(Trainer(report, saved, signals, keeps_record=True).train(runs))
+    with use_workers(workers, executor):
+        if checkpoints is None:
+            results = dict(Trainer(report).train(runs))
+        else:
+            path = Path(checkpoints)
+            with claimed(path), held_signals() as signals:
+                saved = Checkpoints(path, checkpoint_seconds)
+                results = dict(Trainer(report, saved, signals, keeps_record=True).train(runs))
     ordered = [results[run.index] for run in runs]
     verdicts = (
         verdict(result.policy, result.history.best, algo.explores)
