@@ -42,6 +42,8 @@ def resolve(value: "str | T", choices: Mapping[str, T]) -> T:
 
 
 def _span(low: float, high: float) -> str:
+    if high == float("inf") and low <= -LARGEST:
+        return "any"
     if high < LARGEST:
         return f"{low} to {high}"
     return f"{low:g} or more" if low > -LARGEST else "finite"

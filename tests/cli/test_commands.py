@@ -20,7 +20,7 @@ def test_a_run_folder(tpgjax_command, cartpole):
         (s, g) for s in "45" for g in "123"
     ]
     assert [run["seed"] for run in summary["runs"]] == [4, 5]
-    assert summary["runs"][1]["env_steps"] == sum(int(row["env_steps"]) for row in rows[3:])
+    assert summary["runs"][1]["env_steps"] > sum(int(row["env_steps"]) for row in rows[3:])
     assert summary["train_seconds"] == sum(run["train_seconds"] for run in summary["runs"])
     assert "CPU" in err.splitlines()[0]
     assert f"{sum(run['test_mean'] for run in summary['runs']) / 2:.2f}" in out

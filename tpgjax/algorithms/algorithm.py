@@ -12,9 +12,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from envs_jax import Environment, InputError, setting
-from envs_jax.settings import Configurable, check_number, look_up
+from envs_jax.settings import Configurable, check_number, derived, look_up
+from tpgjax.algorithms.budget import MEASURING, Costs
 from tpgjax.algorithms.defaults import defaults
-from tpgjax.evaluation.ranges import Ranges, input_ranges, is_traced
+from tpgjax.evaluation.ranges import Ranges, is_traced, measure_inputs
 from tpgjax.graphs.graph import Graph
 from tpgjax.policies.policy import AnyPolicy
 
@@ -24,6 +25,8 @@ PolicyT = TypeVar("PolicyT", bound=AnyPolicy)
 
 MAX_SCORES = 10**8
 RANGES = dict.fromkeys(["measured", "declared"])
+# The settings that end a run, beside its number of generations, each with the value for no limit
+LIMITS: dict[str, Any] = {"steps": 0, "seconds": 0.0, "target": math.inf}
 
 
 class Info(NamedTuple):
@@ -65,9 +68,18 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
     continuous_presets: ClassVar[dict[str, dict[str, Any]]] = {}  # changes for real-valued actions
     task_defaults: ClassVar[dict[str, dict[str, Any]]] = {}  # by the names that `kinds_of` gives
     explores: ClassVar[bool] = False  # Its scores include random actions.
+    length_name: ClassVar[str] = "generations"  # the setting that counts the calls of `step`
+    # Settings whose product is a number of episodes, and the share of a budget that those may take
+    budget_shares: ClassVar[dict[tuple[str, ...], float]] = {}
 
     env: Environment
+    allowance: Array | None = derived()  # the most episodes that the next call may play
     generations: int = setting(40, "Generations that `train` runs.", 1, 10**7)
+    steps: int = setting(0, "Budget of simulated steps; 0 for none.", 0, 10**15, static=True)
+    seconds: float = setting(0.0, "Limit on the time of training; 0 for none.", 0, static=True)
+    target: float = setting(
+        math.inf, "Stop once a champion validates at this mean.", high=math.inf, static=True
+    )
     ranges: str = setting("measured", "Where the inputs' ranges come from.", choices=RANGES)
 
     @abc.abstractmethod
@@ -158,10 +170,16 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
     def input_ranges(self) -> Ranges:
         """Measure the inputs in random play, once unless the environment is traced."""
         if is_traced(self.env):
-            return input_ranges(self.env)
+            return measure_inputs(self.env)[0]
         if "_ranges" not in vars(self):
-            vars(self)["_ranges"] = input_ranges(self.env)
+            limit = int(MEASURING * self.steps) if self.steps else None
+            vars(self)["_ranges"], vars(self)["_steps"] = measure_inputs(self.env, limit)
         return vars(self)["_ranges"]
+
+    @property
+    def measuring_steps(self) -> int:
+        """The steps that `input_ranges` has taken."""
+        return int(vars(self).get("_steps", 0))
 
     def fitted_to(self, ranges: Ranges) -> Self:
         """Return the algorithm with these ranges built in, so that it measures nothing itself."""
@@ -177,8 +195,18 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
 
     @property
     def iterations(self) -> int:
-        """How many times `train` calls `step`."""
-        return self.generations
+        """How many times `train` calls `step`, at most."""
+        return getattr(self, self.length_name)
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """Those of `steps`, `seconds` and `target` that are set."""
+        return {name: value for name in LIMITS if (value := getattr(self, name)) != LIMITS[name]}
+
+    @property
+    def costs(self) -> Costs:
+        """Without them, a budget takes a generation to cost no more than any before it."""
+        return Costs()
 
     @property
     def on_host(self) -> bool:
@@ -193,9 +221,13 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
         """On the host, turn each of a generation's diagnostics into a number or text."""
         return info
 
-    def final_policy(self, state: StateT) -> PolicyT:
-        """Return the policy that a run ends with."""
+    def leader(self, state: StateT) -> PolicyT:
+        """Return the best policy that is known without playing."""
         return self.champion(state)
+
+    def final_policy(self, state: StateT) -> tuple[PolicyT, ArrayLike]:
+        """Return the policy that a run ends with, and the steps that it took to choose."""
+        return self.champion(state), 0.0
 
     def earlier_stage(self) -> "Algorithm | None":
         """Return an algorithm that must be trained first, if any. `after` gets its champion."""

@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number
 from tpgjax.algorithms.algorithm import Info
+from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.population import TPGState
 from tpgjax.algorithms.tpg import TPGMemory
@@ -44,6 +46,11 @@ class TPGAlternating(GraphSettings[AlternatingState]):
     name = "tpg-alternating"
     presets: ClassVar = TPGMemory.presets
     continuous_presets: ClassVar = TPGMemory.continuous_presets
+    budget_shares: ClassVar = {
+        ("roots", "episodes"): 0.08,
+        ("updates", "batch"): 0.04,
+        ("finalists", "validation_episodes"): 0.05,
+    }
 
     params: Any = None  # that the head starts with, in place of the fixed ones
 
@@ -92,6 +99,17 @@ class TPGAlternating(GraphSettings[AlternatingState]):
 
     def champion(self, state: AlternatingState, returns: Array | None = None) -> Policy:
         return self.evolution(state.params).champion(state.population, returns)
+
+    def leader(self, state: AlternatingState) -> Policy:
+        return self.evolution(state.params).leader(state.population)
+
+    def final_policy(self, state: AlternatingState) -> tuple[Policy, ArrayLike]:
+        return self.evolution(state.params).final_policy(state.population)
+
+    @property
+    def costs(self) -> Costs:
+        step, final, _ = self._stage(TPGMemory, self.env).costs
+        return Costs(step + (self.updates + 4) * self.batch, final)
 
     def _train_head(self, state: AlternatingState) -> tuple[AlternatingState, Array]:
         """Train the head on the fittest root, and keep it if that root does better with it."""

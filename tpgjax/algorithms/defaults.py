@@ -1,5 +1,9 @@
-"""The defaults of an algorithm's settings, which follow its preset or else its kind of task."""
+"""The defaults of an algorithm's settings, which follow its preset or else its kind of task.
 
+A limit on the run lifts the number of generations, and a budget of steps can lower the sizes.
+"""
+
+import math
 from typing import TYPE_CHECKING, Any
 
 from envs_jax import Classification, Discrete, Environment
@@ -8,6 +12,7 @@ if TYPE_CHECKING:
     from tpgjax.algorithms.algorithm import Algorithm
 
 _FEW_INPUTS = 32
+_FEWEST = {"roots": 20, "agents": 8, "finalists": 2, "batch": 4}  # that a budget leaves; or else 1
 
 
 def kinds_of(env: Environment) -> list[str]:
@@ -35,4 +40,20 @@ def defaults(algo: "Algorithm", preset: str | None) -> dict[str, Any]:
             values |= algo.task_defaults.get(kind, {})
         for name, least in algo.least_defaults().items():
             values[name] = min(max(values[name], least), declared[name].high)
+        for names, share in algo.budget_shares.items() if algo.steps else ():
+            free = {name: values[name] for name in names if name in declared.keys() - algo.given}
+            others = math.prod(getattr(algo, name) for name in names if name not in free)
+            values |= _shrunk(free, share * algo.steps / algo.env.max_steps, others)
+    if algo.limits:
+        values[algo.length_name] = declared[algo.length_name].high
     return {name: values[name] for name in declared}
+
+
+def _shrunk(sizes: dict[str, int], most: float, factor: int) -> dict[str, int]:
+    """Lower some sizes in proportion, until their product times `factor` is small enough."""
+    shrunk, scale = sizes, 1.0
+    fewest = {name: min(size, _FEWEST.get(name, 1)) for name, size in sizes.items()}
+    while shrunk != fewest and factor * math.prod(shrunk.values()) > most:
+        scale *= 0.95
+        shrunk = {name: max(fewest[name], round(scale * size)) for name, size in sizes.items()}
+    return shrunk

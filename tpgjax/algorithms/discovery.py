@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from envs_jax import Components, InputError, setting
 from tpgjax.algorithms.algorithm import InfoT, StateT
+from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.sarsa import SarsaSettings
 from tpgjax.features import evolution
 from tpgjax.features.featurizers import FeaturizerWeights, read_featurizers
@@ -32,6 +33,7 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
             "validation_episodes": 2000,
         }
     }
+    budget_shares: ClassVar = SarsaSettings.budget_shares | {("validation_episodes",): 0.01}
 
     agents: int = SarsaSettings.with_default("agents", 100)
     featurizers: str | Mapping[Any, float] = setting(
@@ -67,6 +69,11 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
         declared.readings  # noqa: B018  # checks the featurizers
         if self.programs and SCALAR not in declared.measures:
             raise InputError("programs are tiled by the featurizer Scalar, so list it")
+
+    @property
+    def costs(self) -> Costs:
+        # Online, each agent's quota is rounded.
+        return Costs(self.agents * (self.episodes + self.online) + self.validation_episodes)
 
     @property
     def program_names(self) -> tuple[str, ...]:

@@ -10,12 +10,14 @@ import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from envs_jax import InputError
 from tpgjax.algorithms.algorithm import Info, part
+from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.population import Candidates, Results, TPGState
-from tpgjax.algorithms.variation import Operator, breed, remutate
+from tpgjax.algorithms.variation import ARCHIVE, Operator, breed, remutate
 from tpgjax.backend.devices import replicate
 from tpgjax.backend.fingerprints import distinct
 from tpgjax.backend.tables import compact, gather, length, positions, renumber, resize, tree_where
@@ -92,6 +94,12 @@ class Evolution(GraphSettings[TPGState]):
     def survivor_count(self) -> Array:
         return jnp.maximum(1, jnp.round(jnp.float32(self.survival) * self.roots)).astype(jnp.int32)
 
+    @property
+    def costs(self) -> Costs:
+        archive = ARCHIVE if self.remutations else 0
+        final = self.finalists * self.validation_episodes if self.finalists > 1 else 0
+        return Costs(self.roots * self.episodes + archive, final, self.episodes + archive)
+
     def init(self, key: Array) -> TPGState:
         # Most runs fit these pools, and so never have to grow them and compile again.
         teams = 2 * self.roots + 200
@@ -122,6 +130,9 @@ class Evolution(GraphSettings[TPGState]):
             steps += jnp.float32(more)
         is_due = graph.roots() & (state.due <= state.generation)
         playing = is_due & ~graph.overflow & ~state.overflow
+        if self.allowance is not None:  # The youngest play, since the others have scores.
+            count = (self.allowance - ARCHIVE * bool(self.remutations)) // self.episodes
+            playing &= jnp.cumsum(playing[::-1], dtype=jnp.int32)[::-1] <= count
         return Candidates(graph, playing, state.random_keys.episodes, steps)
 
     def play(self, candidates: Candidates) -> Results:
@@ -143,7 +154,11 @@ class Evolution(GraphSettings[TPGState]):
             state, _fill_unplayed(results.scores, results.mask), playing & ~overflow
         )
 
-        is_root = graph.roots()
+        is_root = has_score = graph.roots()
+        if self.allowance is not None:  # A child that the budget left out ranks last.
+            has_score = is_root & (scored.due > 0)
+            lowest = jnp.full_like(scored.scores, -jnp.inf)
+            scored = scored._replace(scores=tree_where(is_root & ~has_score, lowest, scored.scores))
         population = Population(scored.scores, is_root, _sizes(graph), graph)
         key = state.random_keys.selection
         order, selection = self.parts.selection(key, state.selection, population)
@@ -165,7 +180,8 @@ class Evolution(GraphSettings[TPGState]):
             overflow=overflow,
             selection=tree_where(overflow, state.selection, selection),
         )
-        return following, Info.of(scored.scores.mean(1), is_root, graph, steps + results.env_steps)
+        info = Info.of(scored.scores.mean(1), has_score, graph, steps + results.env_steps)
+        return following, info
 
     def _scored(self, state: TPGState, fresh: Array, played: Array) -> TPGState:
         """Give the teams that played their new scores, or the running means if plays count."""
@@ -194,18 +210,22 @@ class Evolution(GraphSettings[TPGState]):
                 them, the champion of an algorithm that plays on the host is the fittest root.
         """
         if returns is None and not self.on_host:
-            returns = self._validate(state)
+            returns, _ = self._validate(state)
         return self._best_finalist(state, returns)
 
-    def final_policy(self, state: TPGState) -> Policy:
-        return self.champion(state, self._validate(state) if self.on_host else None)
+    def leader(self, state: TPGState) -> Policy:
+        return self.champion(state, None if self.on_host else jnp.zeros((1, 1), jnp.float32))
 
-    def _validate(self, state: TPGState) -> Array | None:
+    def final_policy(self, state: TPGState) -> tuple[Policy, ArrayLike]:
+        returns, steps = self._validate(state)
+        return self.champion(state, returns), steps
+
+    def _validate(self, state: TPGState) -> tuple[Array | None, ArrayLike]:
         if self.finalists == 1:
-            return None
+            return None, 0.0
         lineup, episodes = self.play_off(state), self.validation_episodes
         played = play_lineup(self.parts.evaluator, self.env, lineup, episodes)
-        return _fill_unplayed(played.scores, played.mask)
+        return _fill_unplayed(played.scores, played.mask), played.env_steps
 
     @_jitted_if_on_host
     def _best_finalist(self, state: TPGState, returns: Array | None) -> Policy:
@@ -236,6 +256,9 @@ class Evolution(GraphSettings[TPGState]):
         """Return the finalists, and the key of their validation episodes."""
         finalists, key = state.survivors[: self.finalists], state.random_keys.validation
         size = jnp.minimum(len(finalists), self.survivor_count)
+        if self.allowance is not None:
+            size = jnp.minimum(size, self.allowance // self.validation_episodes)
+            size = jnp.where(size > 1, size, 0)  # One finalist need not play.
         return Lineup(self._actor_on_short_tape(state.graph), finalists, size, key)
 
     def _actor_on_short_tape(self, graph: Graph) -> GraphActor:

@@ -8,6 +8,7 @@ from jax import Array
 from envs_jax import Environment, InputError, setting
 from envs_jax.settings import check_number, derived, resolve
 from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, Info, StateT, part
+from tpgjax.algorithms.budget import PLAY_OFF
 from tpgjax.algorithms.variation import Operator
 from tpgjax.evaluation.evaluator import Evaluator
 from tpgjax.evaluation.ranges import Ranges
@@ -62,6 +63,10 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
             "atomic_action": 0.8,
         },
         "gymnasium": {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32},
+    }
+    budget_shares: ClassVar = {
+        ("roots", "episodes"): 0.25,
+        ("finalists", "validation_episodes"): PLAY_OFF,
     }
 
     variation: tuple[Operator, ...] | None = part()

@@ -8,15 +8,17 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, resolve
 from tpgjax.algorithms.algorithm import MAX_SCORES, Info
+from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.backend.devices import replicate, sharded_scan_rows
 from tpgjax.backend.tables import take
-from tpgjax.evaluation.scoring import returns_of
+from tpgjax.evaluation.scoring import returns_and_steps
 from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.atomic import AtomicHead
@@ -55,6 +57,7 @@ class ReinforceState(NamedTuple):
     params: Any  # [restarts]
     optimizer: Any  # [restarts]
     overflow: Array  # never set
+    leader: Array  # the restart with the best mean in the last round
 
 
 @final
@@ -69,6 +72,13 @@ class TPGReinforce(GraphSettings[ReinforceState]):
     presets: ClassVar = {"paper": GraphSettings.presets["paper"] | {"rounds": 13}}
     continuous_presets: ClassVar = {"paper": {"rounds": 65}}
     explores = True
+    length_name = "rounds"
+    budget_shares: ClassVar = {
+        ("roots", "episodes"): 0.125,
+        ("finalists", "validation_episodes"): 0.05,
+        ("restarts", "updates", "batch"): 0.05,
+        ("restarts", "validation_episodes"): 0.05,
+    }
 
     base: Policy | Frozen | None = None
 
@@ -112,13 +122,15 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         return False  # The base has its own scaling.
 
     @property
-    def iterations(self) -> int:
-        return self.rounds
+    def costs(self) -> Costs:
+        restarts = self.restarts
+        return Costs(restarts * self.updates * self.batch, restarts * self.validation_episodes)
 
     def earlier_stage(self) -> TPG | None:
         if self.base is not None or (task := self.env.discrete()) is None:
             return None
-        return self._stage(TPG, task)
+        halves = {"steps": -(-self.steps // 2), "seconds": self.seconds / 2}
+        return self._stage(TPG, task).replace(**halves)
 
     def init(self, key: Array) -> ReinforceState:
         # Evolution has used the first keys of this seed.
@@ -130,7 +142,8 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         keys = jax.random.split(first_key, self.restarts)
         params = jax.vmap(self._module.init, (0, None))(keys, features)
         optimizer = jax.vmap(self._optimizer.init)(params)
-        return replicate(ReinforceState(key, jnp.int32(0), params, optimizer, jnp.bool_(False)))
+        zero = jnp.int32(0)
+        return replicate(ReinforceState(key, zero, params, optimizer, jnp.bool_(False), zero))
 
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
         # As constants, the settings and physics would round differently from traced ones.
@@ -154,17 +167,25 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         )
         state = state._replace(generation=state.generation + 1, params=params, optimizer=optimizer)
         means = totals / jnp.float32(self.updates)
+        state = state._replace(leader=jnp.int32(means.argmax()))
         return state, Info.of(means, None, self._base.policy.graph, jnp.sum(steps))
 
     def champion(self, state: ReinforceState) -> Policy:
         """Return the base with the head that has the best mean on fresh episodes."""
-        key = _keys(state)[1]
+        return self.final_policy(state)[0]
 
-        def validate(params: Any) -> Array:
-            returns = returns_of(self._policy(params), self.env, key, self.validation_episodes)
-            return validation_score(returns)
+    def leader(self, state: ReinforceState) -> Policy:
+        return self._policy(take(state.params, state.leader))
 
-        return self._policy(take(state.params, lax.map(validate, state.params).argmax()))
+    def final_policy(self, state: ReinforceState) -> tuple[Policy, ArrayLike]:
+        key, episodes = _keys(state)[1], self.validation_episodes
+
+        def validate(params: Any) -> tuple[Array, Array]:
+            returns, steps = returns_and_steps(self._policy(params), self.env, key, episodes)
+            return validation_score(returns), steps
+
+        scores, steps = lax.map(validate, state.params)
+        return self._policy(take(state.params, scores.argmax())), steps.sum()
 
     @property
     def _base(self) -> Frozen:

@@ -12,6 +12,7 @@ from jax import Array, lax
 from envs_jax import Components, Discrete, InputError, setting
 from envs_jax.settings import check_number, derived
 from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, InfoT, StateT, spread_of
+from tpgjax.algorithms.budget import Costs
 from tpgjax.backend.devices import replicate
 from tpgjax.evaluation.ranges import Ranges, is_traced
 from tpgjax.features.agents import Agents
@@ -35,6 +36,7 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
 
     presets: ClassVar = {"paper": {"ranges": "declared"}}
     explores = True
+    budget_shares: ClassVar = {("agents", "episodes"): 0.1}
 
     tiled: Components | None = derived(static=True)
     measured: Array | None = derived()
@@ -82,6 +84,10 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
         if self.tiled is None and self.measures_inputs and not is_traced(self.env):
             return self.fitted_to(self.input_ranges()).components
         return self.tiled or self.env.components
+
+    @property
+    def costs(self) -> Costs:
+        return Costs(self.agents * self.episodes)
 
     @property
     def actions(self) -> int:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Operator = Callable[["Evolution", TPGState, Graph], tuple[Graph, ArrayLike]]
 
-_ARCHIVE = 32  # observations
+ARCHIVE = 32  # observations
 
 
 def breed(algo: "Evolution", state: TPGState, graph: Graph) -> tuple[Graph, ArrayLike]:
@@ -49,7 +49,7 @@ def remutate(algo: "Evolution", state: TPGState, graph: Graph) -> tuple[Graph, A
     if not algo.remutations:
         return graph, 0.0
     keys, actor = state.random_keys, algo.actor(state.graph)
-    starts = Starts.draw(algo.env, keys.archive, _ARCHIVE)
+    starts = Starts.draw(algo.env, keys.archive, ARCHIVE)
 
     def sample(kept: Array, now: Timestep) -> Array:
         draws = step_bits(starts.keys, ~now.time) % jnp.uint32(now.time + 1)

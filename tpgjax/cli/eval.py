@@ -19,9 +19,7 @@ from tpgjax.report.animation import animation
 
 def command(
     policy: PolicyFile,
-    episodes: Annotated[
-        int | None, Option(help="By default 1,000, or each of a classifier's samples.")
-    ] = None,
+    episodes: Annotated[int | None, Option(help="By default as many as in a run's test.")] = None,
     seed: Annotated[int, Option(help="Play the test episodes of this seed.")] = 0,
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     gif: Annotated[Path | None, Option(help="Write the first episode to this GIF.")] = None,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from envs_jax import InputError
 from tpgjax.algorithms import ALGORITHMS
-from tpgjax.cli.training import Out, Plan, trains
+from tpgjax.cli.training import Out, Plan, Seconds, Steps, Target, trains
 from tpgjax.files.config import Config, read_config
 from tpgjax.training.experiment import started
 
@@ -46,7 +46,13 @@ def command(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
     ] = None,
     instructions: Annotated[str | None, Option(help="A set's name, or module:NAME.")] = None,
-    generations: Annotated[int | None, Option(help="Run exactly this many.")] = None,
+    generations: Annotated[int | None, Option(help="Run at most this many.")] = None,
+    steps: Steps = None,
+    seconds: Seconds = None,
+    target: Target = None,
+    test_episodes: Annotated[
+        int | None, Option(help="By default 1,000, or 100 in a slow simulator.")
+    ] = None,
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
     base: Annotated[Path | None, Option(help="A policy whose bids to learn from.")] = None,
@@ -58,6 +64,10 @@ def command(
         "preset": preset,
         "instructions": instructions,
         "generations": generations,
+        "steps": steps,
+        "seconds": seconds,
+        "target": target,
+        "test_episodes": test_episodes,
         "seed": seed,
         "runs": runs,
         "base": base,

@@ -17,7 +17,6 @@ from tpgjax.backend.hosts import is_first_host, join_hosts
 from tpgjax.backend.loops import use_schedule
 from tpgjax.cli.progress import train_with_progress
 from tpgjax.cli.workers import Scheduler, Workers, chosen_workers
-from tpgjax.evaluation.scoring import TEST_EPISODES
 from tpgjax.export.text import score, table
 from tpgjax.files.access import write_text
 from tpgjax.files.folder import score_name
@@ -26,6 +25,10 @@ from tpgjax.training.signals import Stopped, exit_on_second_signal
 
 Plan = AbstractContextManager[Experiment]  # Entering it claims the folder.
 Out = Annotated[Path | None, Option(help="The folder; by default a new one in runs/.")]
+# A float, so that 1e6 will do
+Steps = Annotated[float | None, Option(help="A budget of all steps before the test, such as 1e6.")]
+Seconds = Annotated[float | None, Option(help="A limit on each seed's time of training.")]
+Target = Annotated[float | None, Option(help="Stop once a champion validates at this mean.")]
 
 
 def trains(plan: Callable[..., Plan]) -> Callable[..., None]:
@@ -76,6 +79,13 @@ def _train(
         except Stopped as stop:
             sys.stderr.write(stopped)
             raise Exit(128 + stop.number) from None
+        finally:
+            if paths := experiment.rescued:
+                more = f" and {len(paths) - 1} more" * (len(paths) > 1)
+                note = "`resume --finish` would hold the play-off and the test"
+                print(f"Best policy so far: {paths[0]}{more}; {note}.", file=sys.stderr)
+        if not any(point.finished for point in experiment.points) and is_first_host():
+            raise InputError(f"{experiment.path} has no checkpoint; resume it without --finish")
         if is_first_host():
             _print_results(experiment)
             experiment.check_scores()
@@ -91,11 +101,12 @@ def _print_results(experiment: Experiment) -> None:
         write_text(path / "ranking.md", (ranked := table(ranked_rows(sweep, scores, name))) + "\n")
         print(f"{ranked}\nResults: {path / 'results.csv'}")
         return
-    mean, seeds = score(statistics.fmean(scores[0])), points[0].config.seeds
+    mean, seeds = score(statistics.fmean(scores[0])), [*points[0].finished]
     first, last = points[0].policy_path(seeds[0]), points[0].policy_path(seeds[-1])
-    what = f"{TEST_EPISODES} episodes"
+    episodes = points[0].config.test_episodes
+    what = f"{episodes} episodes"
     if isinstance(env := points[0].config.algo.env, Classification):
-        name, what = "training accuracy", f"{len(env.y)} samples"
+        name, what = ("training accuracy", f"{min(len(env.y), episodes)} samples")
     if len(seeds) == 1:
         print(f"{name.capitalize()}: {mean} over {what}\nPolicy: {first}")
     else:

@@ -1,5 +1,6 @@
 """The usual range of each input, measured in random play."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -35,10 +36,32 @@ class Ranges(NamedTuple):
 
 def input_ranges(env: Environment) -> Ranges:
     """Measure the inputs. The episodes are always the same, so only the environment matters."""
+    return measure_inputs(env)[0]
+
+
+def measure_inputs(env: Environment, limit: int | None = None) -> tuple[Ranges, Any]:
+    """`input_ranges`, and the steps that it took. A `limit` on those makes the sample smaller."""
+    size = _sample_size(env, limit)
     if is_traced(env):
-        return _in_jax(env)
+        return _in_jax(env, size)
     with jax.core.eval_context():  # A caller's `jit` gets constants.
-        return jax.device_get(_on_host(env) if env.on_host else _in_jax(env))
+        return jax.device_get((_on_host if env.on_host else _in_jax)(env, size))
+
+
+def max_measuring_steps(env: Environment, limit: int) -> int:
+    """Return the most that `measure_inputs` takes. It passes a limit that is too low to serve."""
+    size, length = _sample_size(env, limit), min(env.max_steps, _STEPS)
+    return size + size // 8 + min(length, size) if env.on_host else 2 * size * length
+
+
+def _sample_size(env: Environment, limit: int | None) -> int:
+    """Return the steps to measure on the host, or else the episodes."""
+    if env.on_host:
+        steps = min(_HOST_STEPS, max(8 * _NUMBERS // len(env.input_names), _STEPS))
+        return steps if limit is None else min(steps, max(limit // 2, 16 * _EARLY))
+    episodes = min(max(_NUMBERS // len(env.input_names), _FEWEST_EPISODES), _EPISODES)
+    fit = episodes if limit is None else limit // (2 * min(env.max_steps, _STEPS))
+    return min(episodes, max(fit, 2 * _HOLDS))
 
 
 def is_traced(tree: Any) -> bool:
@@ -96,16 +119,15 @@ def _random_actions(space: Space, keys: Array, time: Array) -> Any:
     return action if isinstance(space, Mixed) else action[0]
 
 
-@jax.jit
-def _in_jax(env: Environment) -> Ranges:
+@functools.partial(jax.jit, static_argnames="episodes")
+def _in_jax(env: Environment, episodes: int) -> tuple[Ranges, Array]:
     """Keep one observation of each episode, drawn evenly, and one of its first steps."""
-    episodes = min(max(_NUMBERS // len(env.input_names), _FEWEST_EPISODES), _EPISODES)
     starts = Starts.draw(env, jax.random.key(0), episodes)
     keys, states, first = jax.tree.map(lambda each: jnp.concatenate([each, each]), starts)
     counts = jnp.arange(2 * episodes) < episodes
 
     def advance(carry: Any) -> Any:
-        time, alive, states, obs, kept, early, lowest, highest = carry
+        time, alive, states, obs, kept, early, lowest, highest, steps = carry
         is_kept = alive & (step_bits(keys, ~time) % jnp.uint32(time + 1) == 0)
         kept = tree_where(is_kept, (obs, time), kept)
         early = jnp.where(time < _EARLY, kept[0], early)
@@ -114,18 +136,19 @@ def _in_jax(env: Environment) -> Ranges:
         action = _random_actions(env.action_space, starts.keys, time)
         after, obs, _, finite, ends = transition(env, keys, time, states, action)
         states = tree_where(alive, after, states)
-        return time + 1, alive & finite & ~ends, states, obs.T, kept, early, lowest, highest
+        steps += alive.sum(dtype=jnp.int32)
+        return time + 1, alive & finite & ~ends, states, obs.T, kept, early, lowest, highest, steps
 
     def lasts(carry: Any) -> Array:
         return carry[1].any() & (carry[0] < min(env.max_steps, _STEPS))
 
     nothing, alive = jnp.full(first.shape[1], jnp.inf, jnp.float32), all_finite(first.T)
     start = jnp.int32(0), alive, states, first, (first, jnp.int32(alive)), first, nothing, -nothing
-    *_, (kept, times), early, lowest, highest = lax.while_loop(lasts, advance, start)
+    *_, (kept, times), early, lowest, highest, steps = lax.while_loop(lasts, advance, (*start, 0))
     twin = tree_where(times[:episodes] == times[episodes:], kept[episodes:], jnp.nan)
     extremes = jnp.stack([lowest, highest])
     ranges = _ranges(_Samples(starts.obs, early[:episodes], kept[:episodes], twin, extremes))
-    return _by_moments(env.X, ranges.whole) if isinstance(env, Classification) else ranges
+    return _by_moments(env.X, ranges.whole) if isinstance(env, Classification) else ranges, steps
 
 
 def _by_moments(X: Array, whole: Array) -> Ranges:
@@ -136,13 +159,14 @@ def _by_moments(X: Array, whole: Array) -> Ranges:
     return Ranges(low + width * jnp.stack([mean - 2 * deviation, mean + 2 * deviation]), whole)
 
 
-def _on_host(env: Any) -> Ranges:
+def _on_host(env: Any, budget: int) -> tuple[Ranges, int]:
     """Keep every observation, since each costs a step of the simulator."""
-    budget = min(_HOST_STEPS, max(8 * _NUMBERS // len(env.input_names), _STEPS))
+    taken = 0
     with env.single() as simulator:
         simulator.action_space.seed(0)
 
         def play(seed: int, steps: int) -> np.ndarray:
+            nonlocal taken
             rows = [env.inputs_of(simulator.reset(seed=seed)[0])]
             for time in range(steps - 1):
                 if not all_finite(rows[-1][:, None]):
@@ -150,6 +174,7 @@ def _on_host(env: Any) -> Ranges:
                 if time % 2 ** (seed % _HOLDS) == 0:
                     action = simulator.action_space.sample()
                 observation, _, terminated, truncated, _ = simulator.step(action)
+                taken += 1
                 if terminated or truncated:
                     break
                 rows.append(env.inputs_of(observation))
@@ -157,7 +182,7 @@ def _on_host(env: Any) -> Ranges:
 
         whole: list[np.ndarray] = []
         while len(whole) < _HOST_EPISODES and sum(map(len, whole)) < budget:
-            whole.append(play(len(whole), _STEPS))
+            whole.append(play(len(whole), min(_STEPS, budget)))
         short = [play(seed, _EARLY) for seed in range(budget // _EARLY // 8)]
 
     def table(parts: list[np.ndarray], rows: int = budget + _STEPS) -> np.ndarray:
@@ -168,4 +193,4 @@ def _on_host(env: Any) -> Ranges:
     seen, first = table(whole), table([each[:1] for each in short])
     twin = table([table([other], len(own)) for own, other in zip(whole, short, strict=False)])
     extremes = np.stack([np.fmin.reduce(seen), np.fmax.reduce(seen)])
-    return _ranges(_Samples(first, table(short), seen, twin, extremes))
+    return _ranges(_Samples(first, table(short), seen, twin, extremes)), taken

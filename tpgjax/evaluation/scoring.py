@@ -16,9 +16,9 @@ from tpgjax.policies.policy import AnyPolicy, check_fit, check_policy
 
 MAX_EPISODES = 10**7
 TEST_EPISODES = 1000
-_VALIDATION_EPISODES_ON_HOST = 100
+_TEST_EPISODES_ON_HOST = 100
 # Training splits a seed's key, which folds in small numbers only.
-_TEST_STREAM, _VALIDATION_STREAM = 2**31, 2**31 + 2
+_TEST_STREAM, _VALIDATION_STREAM, _PROGRESS_STREAM = 2**31, 2**31 + 2, 2**31 + 3
 
 
 def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int | None = None) -> Array:
@@ -36,7 +36,7 @@ def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int | No
     """
     episodes = _usual_episodes(env) if episodes is None else episodes
     episodes = checked_episodes(policy, env, key, episodes)
-    return jnp.asarray((returns_of if env.on_host else _compiled)(policy, env, key, episodes))
+    return jnp.asarray(_played(policy, env, key, episodes)[0])
 
 
 def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> int:
@@ -58,15 +58,31 @@ def lineup_of(policy: AnyPolicy, key: Array) -> Lineup:
 
 def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
     """`evaluate`, without its checks."""
-    return evaluator_for(env)(env, lineup_of(policy, key), episodes).scores[0]
+    return returns_and_steps(policy, env, key, episodes)[0]
 
 
-_compiled = jax.jit(returns_of, static_argnames="episodes")
+def returns_and_steps(
+    policy: AnyPolicy, env: Environment, key: Array, episodes: int
+) -> tuple[Array, Any]:
+    played = evaluator_for(env)(env, lineup_of(policy, key), episodes)
+    return played.scores[0], played.env_steps
+
+
+_compiled = jax.jit(returns_and_steps, static_argnames="episodes")
+
+
+def _played(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> tuple[Array, Any]:
+    return (returns_and_steps if env.on_host else _compiled)(policy, env, key, episodes)
 
 
 def _usual_episodes(env: Environment) -> int:
     has_samples = isinstance(env, Classification) and len(env.y)
     return min(has_samples, MAX_EPISODES) or TEST_EPISODES
+
+
+def default_test_episodes(env: Environment) -> int:
+    """Return on how many episodes a run is tested: fewer, if the simulator is slow."""
+    return _TEST_EPISODES_ON_HOST if env.on_host else _usual_episodes(env)
 
 
 def key_of_test(seed: int) -> Array:
@@ -76,6 +92,7 @@ def key_of_test(seed: int) -> Array:
 
 def score_on_test(policy: AnyPolicy, seed: int, episodes: int | None = None) -> dict[str, Any]:
     """Summarise a policy's returns on a seed's test episodes. No sample counts twice."""
+    episodes = default_test_episodes(policy.env) if episodes is None else episodes
     if isinstance(policy.env, Classification) and isinstance(episodes, int):
         episodes = min(episodes, _usual_episodes(policy.env))
     returns = np.asarray(evaluate(policy, policy.env, key_of_test(seed), episodes), float)
@@ -84,8 +101,17 @@ def score_on_test(policy: AnyPolicy, seed: int, episodes: int | None = None) -> 
     return scores | {"episodes": len(returns)}
 
 
+def score_in_training(
+    policy: AnyPolicy, seed: int, generation: int, episodes: int
+) -> tuple[float, int]:
+    """Return a mean on episodes that neither training nor the test plays, and their steps."""
+    key = jax.random.fold_in(seed_key(seed), np.uint32(_PROGRESS_STREAM))
+    returns, steps = _played(policy, policy.env, jax.random.fold_in(key, generation), episodes)
+    return float(np.asarray(returns, float).mean()), int(steps)
+
+
 def score_on_validation(policy: AnyPolicy) -> float:
     """Return the mean by which seeds are compared, on episodes apart from any test's."""
     key = jax.random.fold_in(seed_key(0), np.uint32(_VALIDATION_STREAM))
-    episodes = _VALIDATION_EPISODES_ON_HOST if policy.env.on_host else None
+    episodes = default_test_episodes(policy.env)
     return float(np.asarray(evaluate(policy, policy.env, key, episodes), float).mean())

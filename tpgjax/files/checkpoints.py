@@ -24,15 +24,27 @@ _WORK_PER_SAVE = 25  # times as long as the last save took
 Arrays = dict[str, np.ndarray]
 
 
+class Validation(NamedTuple):
+    """How the champion did after a generation."""
+
+    generation: int
+    mean: float
+    steps: int
+
+
 class Entry(NamedTuple):
     """What a checkpoint knows of a run, beside its state."""
 
     name: str  # to look it up by
     history: List[List[Any]]  # the diagnostics of each generation
     seconds: List[float]  # of training and of compilation
-    seed: int | None = None  # Version 1 has none of these three.
+    seed: int | None = None  # Version 1 has none from here on.
     identity: Identity | None = None
     ranges: List[List[List[float]]] | None = None  # of the inputs, if they were measured
+    limits: dict[str, Any] | None = None  # on steps, seconds and target
+    first_steps: int = 0  # that were simulated before the first generation
+    steps: int = 0  # in all
+    validations: List[Validation] | None = None
 
 
 class _Record(pydantic.BaseModel):
@@ -120,7 +132,7 @@ class Checkpoints:
     def _write(self, entries: Sequence[Entry], arrays: Arrays) -> None:
         from tpgjax.files.arrays import write_arrays  # A short run is spared orbax's import.
 
-        runs = [(entry.name, entry.identity) for entry in entries]
+        runs = [(entry.name, entry.identity, entry.limits) for entry in entries]
         folder = self.path / f"batch-{_digest(runs, {})[:12]}"
         record = {"version": VERSION, "entries": entries, "digest": _digest(entries, arrays)}
         with _failing(f"cannot write a checkpoint in {folder}"):

@@ -15,7 +15,9 @@ from envs_jax.checks import check_own
 from envs_jax.own_code import imported
 from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, best_for
+from tpgjax.algorithms.budget import check_budget
 from tpgjax.backend.random import MAX_SEED
+from tpgjax.evaluation.scoring import MAX_EPISODES, TEST_EPISODES, default_test_episodes
 from tpgjax.files.access import check_version, error_context, read_bytes
 from tpgjax.files.graph_file import check_head_name
 from tpgjax.files.migrations import VERSION, defaults_of, without_removed
@@ -23,7 +25,7 @@ from tpgjax.files.policy_file import check_savable, load_policy
 
 MAX_MEGABYTES = 1
 MAX_RUNS = 10**6
-_KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base"
+_KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base", "test_episodes"
 BASE_FILE = "base.json"
 _DEEPEST = 16
 # tomllib's time and memory grow with the square of the number of dots in a key.
@@ -39,6 +41,10 @@ class Config:
     seeds: range
     base: Any = None  # the policy whose bids `tpg-reinforce` or `sarsa` reads
     names: dict[str, str] = dataclasses.field(default_factory=dict)  # of what was imported
+    test_episodes: int = 0  # by default, as many as suit the environment
+
+    def __post_init__(self) -> None:
+        vars(self)["test_episodes"] = self.test_episodes or default_test_episodes(self.algo.env)
 
     @staticmethod
     def of(given: dict[str, Any]) -> "Config":
@@ -84,24 +90,35 @@ class Config:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
             algo = algorithm(env, **settings)
+        check_budget(algo)
         if "head" in settings:  # now, and not once the policy has been trained
             check_head_name(settings["head"], env.action_space)
         runs = runs_of(given)
         seed = check_number("seed", given.get("seed", 0), int, 0, MAX_SEED + 1 - runs)
         if given["environment"] != env.name:
             names["environment"] = given["environment"]
-        return Config(algo, range(seed, seed + runs), settings.get("base"), names)
+        usual = TEST_EPISODES if version == 1 and env.on_host else default_test_episodes(env)
+        tests = check_number(
+            "test_episodes", given.get("test_episodes", usual), int, 1, MAX_EPISODES
+        )
+        return Config(algo, range(seed, seed + runs), settings.get("base"), names, tests)
 
     @functools.cached_property
     def iterations(self) -> int:
         """How many generations a seed runs, those of an earlier stage too."""
         return sum(stage.iterations for stage in (self.algo.earlier_stage(), self.algo) if stage)
 
+    @functools.cached_property
+    def limits(self) -> dict[str, Any]:
+        """All that ends a seed's run."""
+        return {"generations": self.iterations} | self.algo.limits
+
     def toml(self) -> str:
         """Return every setting, defaults too, so that the text keeps its meaning if they change."""
         algo, seeds, base = self.algo, self.seeds, self.base
         head = {"version": VERSION, "environment": algo.env.name, "algorithm": algo.name}
         head |= {"seed": seeds.start, "runs": len(seeds)} | ({"base": BASE_FILE} if base else {})
+        head |= {"test_episodes": self.test_episodes}
         return tomli_w.dumps(head | algo.values() | self.names | {"env": algo.env.values()})
 
 

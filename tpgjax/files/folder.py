@@ -27,6 +27,7 @@ CONFIG_FILE, SWEEP_FILE, CHECKPOINTS = "config.toml", "sweep.toml", "checkpoints
 METRICS_FILE, SUMMARY_FILE, IDENTITY_FILE = "metrics.csv", "summary.json", "identity.json"
 _CONTENTS = CONFIG_FILE, SWEEP_FILE, BASE_FILE, METRICS_FILE, SUMMARY_FILE, "seed-*", "results.csv"
 TRAINING_SAMPLES = "training samples"
+BY_REQUEST = "request"  # A run that was finished early has ended by this.
 _TIMES = "train_seconds", "compile_seconds"
 
 
@@ -135,12 +136,13 @@ class RunFolder:
 
     @property
     def finished(self) -> dict[int, dict[str, Any]]:
-        """The summary's entry for each seed that has run all its generations."""
-        steps = self.config.iterations
+        """The summary's entry for each seed that has ended, under the limits that now hold."""
+        config = self.config
         return {
             seed: run
             for seed, run in sorted(self.runs.items())
-            if run["generations"] == steps and seed in self.config.seeds
+            if seed in config.seeds
+            and (run["generations"] == config.iterations or run.get("limits") == config.limits)
         }
 
     def policy_path(self, seed: int) -> Path:
@@ -158,7 +160,7 @@ class RunFolder:
         """Bring the summary up to date, and put the metrics in order."""
         if self._unwritten:
             self._write_summary()
-        self.metrics.tidy()
+        self.metrics.tidy({seed: run["generations"] for seed, run in self.finished.items()})
 
     def _write_summary(self) -> None:
         runs = [run for _, run in sorted(self.runs.items())]

@@ -10,12 +10,13 @@ import numpy as np
 
 from envs_jax.own_code.digests import Digester, digest
 from tpgjax.algorithms import Algorithm
+from tpgjax.algorithms.algorithm import LIMITS
 from tpgjax.algorithms.reinforce import Frozen
 from tpgjax.files.graph_file import describe_graph
 from tpgjax.files.migrations import VERSION, added_since
 from tpgjax.policies.policy import Policy
 
-LENGTHS = "generations", "rounds"  # the settings that a resumed run may raise
+LENGTHS = "generations", "rounds", *LIMITS  # the settings that a resumed run may raise
 _NO_EFFECT = {*LENGTHS, "env.copies", "env.processes"}
 _LONGEST_TEXT = 60
 

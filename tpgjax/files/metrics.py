@@ -72,10 +72,15 @@ class Metrics:
                 curves[name].setdefault(seed, []).append(float(row[column]))
         return curves
 
-    def tidy(self) -> None:
-        """Sort the rows, keep the last of each, and drop one that a kill cut short."""
+    def tidy(self, lengths: dict[int, int] | None = None) -> None:
+        """Sort the rows, keep the last of each, and drop one that a kill cut short.
+
+        Args:
+            lengths: The generations of the finished seeds. Before a kill, one may have had more.
+        """
         if self._path.exists():
-            self._header, self._known = self.read()
+            (self._header, rows), lengths = self.read(), lengths or {}
+            self._known = {k: row for k, row in rows.items() if k[1] <= lengths.get(k[0], k[1])}
             write_text(self._path, csv_text(filter(None, [self._header, *self._known.values()])))
 
 

@@ -18,6 +18,7 @@ class _Change(NamedTuple):
     moved: Callable[[type[Algorithm], Environment], dict[str, Any]]  # the old defaults
     removed: dict[str, dict[str, Any]]  # by algorithm: settings, with values for today's method
     renamed: dict[str, str]  # patterns in the names of a checkpoint's arrays, with replacements
+    zeroed: dict[str, list[str]]  # by algorithm: new whole numbers in its state, which start at 0
 
 
 def _unscaled_for_real_actions(algorithm: type[Algorithm], env: Environment) -> dict[str, Any]:
@@ -32,6 +33,7 @@ _CHANGES = [  # from version 1 on
         removed={"tpg-reinforce": {"critic": False, "critic_decay": 0.95}},
         # The optimizer's state was that of (head, critic), and of no chain.
         renamed={r"^(optimizer-.+?)-0-params-": r"\1-params-", "^optimizer-": "optimizer-1-"},
+        zeroed={"tpg-reinforce": ["leader"]},
     )
 ]
 VERSION = 1 + len(_CHANGES)
@@ -63,6 +65,11 @@ def array_name(version: int, name: str) -> str:
         for pattern, replacement in change.renamed.items():
             name = re.sub(pattern, replacement, name)
     return name
+
+
+def new_arrays(version: int, algo: Algorithm) -> list[str]:
+    """Return the names of the whole numbers that a checkpoint of that version lacks."""
+    return [name for change in _CHANGES[version - 1 :] for name in change.zeroed.get(algo.name, [])]
 
 
 def defaults_of(version: int, algorithm: type[Algorithm], env: Environment) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import pydantic
 
 from envs_jax import InputError
+from tpgjax.algorithms.algorithm import LIMITS
 from tpgjax.files.access import check_version, error_context, read_bytes, read_object
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.files.config import Config, read_config
@@ -29,17 +30,29 @@ _LOG = logging.getLogger("tpgjax")
 _IDENTITY = pydantic.TypeAdapter(Identity)
 
 
-def reopen(path: Path, changes: dict[str, int]) -> RunFolder:
-    """Read a folder that is to be resumed, perhaps with more generations. It changes nothing."""
+def reopen(path: Path, changes: dict[str, Any]) -> RunFolder:
+    """Read a folder that is to be resumed, perhaps with higher limits. It changes nothing."""
     given = read_config(path / CONFIG_FILE)
     with error_context(path / CONFIG_FILE):
         before = Config.of(given)
         _refuse_cut(given, before)
+    old = before.algo
+    if changes.keys() & LIMITS and not old.limits:  # A first limit lifts the generations.
+        changes = {old.length_name: old.settings()[old.length_name].high} | changes
     with error_context(path):
         folder = RunFolder(path, Config.of(given | changes) if changes else before)
     for name, value in changes.items():
-        if value < (planned := getattr(before.algo, name)):
-            raise InputError(f"{path} has {planned} {name}, and cannot be cut to {value}")
+        if (planned := getattr(old, name)) != LIMITS.get(name) and value < planned:
+            what = f"the target {planned:g}" if name == "target" else f"{planned} {name}"
+            raise InputError(
+                f"{path} has {what}, and cannot be cut to {value}; --finish ends it where it is"
+            )
+    if changes.get("steps") and not old.steps:
+        curves = folder.metrics.curves("env_steps").get("env_steps", {})
+        if (spent := max(map(sum, curves.values()), default=0)) > changes["steps"]:
+            raise InputError(
+                f"{path} has already taken {spent:,.0f} steps; --steps counts them too"
+            )
     folder.runs = read_summary(path)
     has_identity = (path / IDENTITY_FILE).exists()
     differences = _from_identity(folder) if has_identity else _from_policies(folder)

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import FunctionType
 from typing import Any
 
 import jax
 import numpy as np
 
-from tpgjax.algorithms.algorithm import Algorithm
+from tpgjax.algorithms.algorithm import LIMITS, Algorithm
+from tpgjax.algorithms.budget import OVERRUN
 from tpgjax.evaluation.ranges import Ranges
 from tpgjax.files.checkpoints import Checkpoints, Entry, Place
 from tpgjax.files.identity import LENGTHS, Identity, in_words
@@ -35,16 +36,32 @@ class Stage:
             places += checkpoints.named(name_in_version_1(self.algo, seed))
         return [place for place in places if not self._differences(place.entry, seed)]
 
-    def begun(self, checkpoints: Checkpoints, seed: int) -> tuple["Stage", Place | None]:
-        """Return the stage as a saved run began it, and the furthest point that is not past it."""
+    def begun(
+        self, checkpoints: Checkpoints, seed: int, swept: Collection[str] = ()
+    ) -> tuple["Stage", Place | None]:
+        """Return the stage as a saved run began it, and the furthest point that is not past it.
+
+        Args:
+            swept: The limits that tell the runs of one call apart, and so were not raised.
+        """
         for version in sorted(checkpoints.versions, reverse=True):
             stage = self if version == VERSION else self._earlier[version - 1]
             places = stage.places(checkpoints, seed)
             if any(place.saved.version == version for place in places):
-                within = [place for place in places if place.generations <= stage.algo.iterations]
+                within = [place for place in places if stage._is_within(place, swept)]
                 if within:
                     return stage, max(within, key=lambda place: place.generations)
         return self, None
+
+    def _is_within(self, place: Place, swept: Collection[str]) -> bool:
+        algo, was = self.algo, place.entry.limits or {}
+        now = algo.limits
+        return (
+            place.generations <= algo.iterations
+            and all(was.get(name) == now.get(name) for name in swept)
+            and all(was[name] <= now[name] for name in was.keys() & now)
+            and (not algo.steps or place.entry.steps <= (1 + OVERRUN) * algo.steps)
+        )
 
     def ranges(self, place: Place | None) -> Ranges | None:
         """Return the inputs' ranges. Measured again, a noisy simulator's would be others."""
@@ -57,7 +74,7 @@ class Stage:
         known = [self._differences(entry, seed) for entry in entries if entry.identity]
         if not known:
             return "its settings, seed or task differ"
-        return in_words(min(known, key=len)) or "it has more generations"
+        return in_words(min(known, key=len)) or "it has more generations, or higher limits"
 
     def _differences(self, entry: Entry, seed: int) -> list[str]:
         if entry.identity is None:
@@ -68,6 +85,11 @@ class Stage:
     @functools.cached_property
     def _earlier(self) -> list["Stage"]:
         return [Stage(as_in(version, self.whole)) for version in range(1, VERSION)]
+
+
+def swept_limits(algos: Sequence[Algorithm]) -> list[str]:
+    """Return the limits in which some algorithms differ."""
+    return [name for name in LIMITS if len({getattr(algo, name) for algo in algos}) > 1]
 
 
 def name_in_version_1(algo: Algorithm, seed: int) -> str:

@@ -71,8 +71,8 @@ class Sweep(NamedTuple):
                         f"whose {CONFIG_FILE} has {stored[key]!r:.100}"
                     )
 
-    def write(self, folder: Path, lengths: dict[str, int]) -> None:
-        """Write the grid, and the `generations` or `rounds` to which all points were extended."""
+    def write(self, folder: Path, lengths: dict[str, Any]) -> None:
+        """Write the grid, and the limits to which all points were extended."""
         content = {"version": VERSION, **lengths, "grid": self.grid}
         write_text(folder / SWEEP_FILE, tomli_w.dumps(content))
 

@@ -46,7 +46,12 @@ def _grow(algo: Algorithm, state: Any) -> tuple[Any, None]:
 
 
 def _champion(algo: Algorithm, state: Any) -> tuple[None, Any]:
-    return None, algo.final_policy(state)
+    policy, steps = algo.final_policy(state)
+    return None, (policy, jnp.float32(steps))
+
+
+def _leader(algo: Algorithm, state: Any) -> tuple[None, Any]:
+    return None, algo.leader(state)
 
 
 @functools.partial(jax.jit, inline=True)
@@ -154,15 +159,20 @@ class Batch:
         return self._compile(_step, self._state, self._everyone).out_info[1][0]
 
     def champions(self) -> list[Any]:
+        """Return each run's final policy, and the steps that it took to choose."""
         return self._split(self._call(_champion, self._state)[1])
+
+    def leaders(self) -> list[Any]:
+        """Return each run's best policy that is known without playing."""
+        return self._split(self._call(_leader, self._state)[1])
+
+    def allow(self, episodes: Sequence[int]) -> None:
+        """Set the most episodes that each run may play in a call."""
+        self._algos = self._algos._with(allowance=np.array(episodes, np.int32)[self._runs])
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the states as plain arrays by name, with a row for each run."""
-        leaves, _ = jax.tree.flatten_with_path(self._state)
-        return {
-            _name(path): on_this_host(jax.random.key_data(a) if _is_key(a) else a)[self._rows]
-            for path, a in leaves
-        }
+        return {name: on_this_host(a)[self._rows] for name, a in by_name(self._state).items()}
 
     def states(self) -> list[Any]:
         """Return each run's state, with NumPy arrays."""
@@ -185,6 +195,22 @@ class Batch:
         self._state = self._filled(
             lambda name, like: jax.device_put(arrays[name][self._runs], like.sharding)
         )
+
+    @contextlib.contextmanager
+    def counting_compilation(self) -> Iterator[None]:
+        spans: list[tuple[float, float]] = []
+
+        def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
+            if event.startswith("/jax/core/compile"):  # An inner one ends first.
+                spans[:] = [span for span in spans if span[0] < start_time]
+                spans.append((start_time, end_time))
+
+        jax.monitoring.register_event_time_span_listener(note)
+        try:
+            yield
+        finally:
+            jax.monitoring.unregister_event_time_span_listener(note)
+            self.compile_seconds += sum(end - start for start, end in spans)
 
     def _filled(self, fetch: Callable[[str, Array], Any]) -> Any:
         def fill(path: Any, like: Array) -> Array:
@@ -244,6 +270,12 @@ class Batch:
 _name = functools.partial(jax.tree_util.keystr, simple=True, separator="-")
 
 
+def by_name(state: Any) -> dict[str, Any]:
+    """Return a state's arrays, with keys as plain numbers."""
+    leaves, _ = jax.tree.flatten_with_path(state)
+    return {_name(path): jax.random.key_data(a) if _is_key(a) else a for path, a in leaves}
+
+
 def _is_key(array: Array) -> bool:
     return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
 
@@ -255,33 +287,20 @@ class HostBatch(Batch):
         super().__init__([algo], [seed], 1)
         self._algo = algo
 
+    def allow(self, episodes: Sequence[int]) -> None:
+        self._algo = self._algo._with(allowance=np.int32(episodes[0]))
+
     def blank_info(self) -> Any:
         return self._call(_step, self._state, ~self._everyone)[1][0]
 
     def _call(self, function: Callable[..., Any], *tables: Any) -> Any:
         if function in (_init, _grow):
             return super()._call(function, *tables)
-        with use_devices(self._mesh.devices.tolist()), self._counting_compilation():
+        with use_devices(self._mesh.devices.tolist()), self.counting_compilation():
             state, *is_due = _first_row(tables)
-            if function is _champion:
-                return _as_table(_champion(self._algo, state))
+            if function is not _step:
+                return _as_table(function(self._algo, state))
             if not all(is_due):  # Nothing plays in a state that has overflowed.
                 state = state._replace(overflow=~state.overflow)
             state, info = self._algo.step(state)
             return _as_table((state, (info, state.overflow)))
-
-    @contextlib.contextmanager
-    def _counting_compilation(self) -> Iterator[None]:
-        spans: list[tuple[float, float]] = []
-
-        def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
-            if event.startswith("/jax/core/compile"):  # An inner one ends first.
-                spans[:] = [span for span in spans if span[0] < start_time]
-                spans.append((start_time, end_time))
-
-        jax.monitoring.register_event_time_span_listener(note)
-        try:
-            yield
-        finally:
-            jax.monitoring.unregister_event_time_span_listener(note)
-            self.compile_seconds += sum(end - start for start, end in spans)

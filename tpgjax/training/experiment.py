@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from envs_jax import Classification, InputError
+from tpgjax.algorithms.algorithm import LIMITS
 from tpgjax.algorithms.result import Result
 from tpgjax.backend.hosts import is_first_host, on_first_host
 from tpgjax.evaluation.faults import Verdict, announce, verdict
@@ -19,6 +20,7 @@ from tpgjax.files.access import claimed
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.files.config import Config
 from tpgjax.files.folder import (
+    BY_REQUEST,
     CHECKPOINTS,
     SWEEP_FILE,
     TRAINING_SAMPLES,
@@ -30,9 +32,11 @@ from tpgjax.files.folder import (
 from tpgjax.files.identity import LENGTHS
 from tpgjax.files.policy_file import save_policy
 from tpgjax.files.reopening import refuse_others, reopen
+from tpgjax.files.stages import swept_limits
 from tpgjax.files.sweep import Sweep, find_points
+from tpgjax.training.run import Run
 from tpgjax.training.signals import held_signals
-from tpgjax.training.trainer import Run, Trainer
+from tpgjax.training.trainer import Trainer, save_best_so_far
 
 
 @dataclasses.dataclass
@@ -43,6 +47,8 @@ class Experiment:
     points: list[RunFolder]
     sweep: Sweep | None
     verdicts: dict[str, Verdict] = dataclasses.field(default_factory=dict)  # by a seed's folder
+    finishes: bool = False  # Each run ends where its checkpoint is.
+    rescued: list[Path] = dataclasses.field(default_factory=list)  # stopped runs' best policies
 
     @property
     def unfinished(self) -> list[tuple[RunFolder, int]]:
@@ -51,7 +57,7 @@ class Experiment:
 
     def train(
         self,
-        on_generation: Callable[[RunFolder, int, int, Any], None],
+        on_generation: Callable[[RunFolder, Run, Any], None],
         on_run: Callable[[RunFolder, dict[str, Any]], None],
         checkpoint_seconds: float | None,
     ) -> None:
@@ -59,15 +65,22 @@ class Experiment:
         work = self.unfinished
         failures: list[InputError] = []
 
-        def report(index: int, generation: int, info: Any) -> None:
+        def report(run: Run, info: Any, champion: object) -> None:
             if is_first_host() and not failures:
-                point, seed = work[index]
+                point, seed = work[run.index]
                 try:
-                    point.metrics.add(seed, generation, info)
+                    point.metrics.add(seed, len(run.history), info)
                 except InputError as error:  # Stop where all hosts can, or the others would wait.
                     failures.append(error)
                     signals.append(signal.SIGTERM)
-                on_generation(point, seed, generation, info)
+                on_generation(point, run, info)
+
+        def keep(run: Run, policy: Any) -> None:
+            point, seed = work[run.index]
+            path = point.policy_path(seed)
+            if seed in point.runs:  # Its policy has been tested.
+                path = path.with_name("best-so-far.json")
+            self.rescued += [path] * save_best_so_far(policy, path)
 
         def record(point: RunFolder, seed: int, result: Result) -> None:
             entry = _save_and_test(point, seed, result)
@@ -79,9 +92,13 @@ class Experiment:
 
         runs = Run.each([point.config.algo for point, _ in work], [seed for _, seed in work])
         checkpoints = Checkpoints(self.path / CHECKPOINTS, checkpoint_seconds)
+        swept = swept_limits([point.config.algo for point in self.points])
+        for run in runs if self.finishes else ():
+            run.stop = BY_REQUEST
         with held_signals() as signals:
+            trainer = Trainer(report, checkpoints, signals, False, keep, swept, is_watched=True)
             try:
-                for index, result in Trainer(report, checkpoints, signals).train(runs):
+                for index, result in trainer.train(runs):
                     on_first_host(functools.partial(record, *work[index], result))
             finally:
                 if failures:
@@ -108,11 +125,14 @@ def _save_and_test(point: RunFolder, seed: int, result: Result) -> dict[str, Any
     """Save and test a seed's champion. Returns its entry for the summary."""
     policy, path = result.policy, point.policy_path(seed)
     save_policy(policy, path)
+    scores = score_on_test(policy, seed, point.config.test_episodes)
     entry = {
         "seed": seed,
-        **{f"test_{name}": value for name, value in score_on_test(policy, seed).items()},
+        **{f"test_{name}": value for name, value in scores.items()},
         "generations": len(result.history.best),
-        "env_steps": int(result.history.env_steps.sum(dtype=float)),
+        "env_steps": result.env_steps,
+        "ended_by": result.ended_by,
+        "limits": point.config.limits,
         "train_seconds": result.train_seconds,
         "compile_seconds": result.compile_seconds,
         "policy_digest": policy_digest(path),
@@ -142,8 +162,8 @@ def started(
 
 
 @contextlib.contextmanager
-def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
-    """Claim a folder that holds a run or a sweep, perhaps to give it more generations."""
+def resumed(path: Path, changes: dict[str, Any], finishes: bool = False) -> Iterator[Experiment]:
+    """Claim a folder that holds a run or a sweep, perhaps to raise its limits or to end it."""
     find_points(path)  # before the claim, which would make the folder
     if path.name.startswith("point-") and (path.parent / SWEEP_FILE).exists():
         raise InputError(f"{path} is part of a sweep; resume {path.parent}")
@@ -151,11 +171,18 @@ def resumed(path: Path, changes: dict[str, int]) -> Iterator[Experiment]:
         paths, sweep, given = find_points(path)
         if sweep and (swept := changes.keys() & sweep.grid):
             raise InputError(f"{min(swept)} is in the grid, so it cannot be changed")
-        changes = {name: given[name] for name in LENGTHS if name in given} | changes
-        experiment = Experiment(path, [reopen(each, changes) for each in paths], sweep)
+        earlier = {name: given[name] for name in LENGTHS if name in given}
+        is_first_limit = changes.keys() & LIMITS and not earlier.keys() & LIMITS
+        changes = changes if is_first_limit else earlier | changes
+        points = [reopen(each, changes) for each in paths]
+        experiment = Experiment(path, points, sweep, finishes=finishes)
+        for point in () if finishes else points:
+            for run in point.finished.values():
+                if run.get("ended_by") == BY_REQUEST:  # It goes on, and keeps its entry till then.
+                    run.pop("limits", None)
         if sweep:
             sweep.check(path)
-        refuse_others(Checkpoints(path / CHECKPOINTS), experiment.points)
+        refuse_others(Checkpoints(path / CHECKPOINTS), points)
         on_first_host(lambda: None)  # All have read the folder before it changes.
         if sweep:  # first, so that a kill cannot leave only some points extended
             on_first_host(lambda: sweep.write(path, changes))
