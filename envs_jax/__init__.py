@@ -1,6 +1,7 @@
 """Reinforcement-learning environments as pure JAX functions."""
 
 import importlib.util
+import re
 from typing import Any
 
 from envs_jax import shapes
@@ -16,7 +17,7 @@ from envs_jax.games.keepaway import Keepaway
 from envs_jax.games.knight_joust import KnightJoust
 from envs_jax.games.mini_soccer import MiniSoccer
 from envs_jax.own_code import imported
-from envs_jax.settings import InputError, look_up, setting
+from envs_jax.settings import InputError, look_up, one_line, setting
 from envs_jax.spaces import Box, Discrete, Mixed, Space
 
 _ALL: list[type[Environment]] = [
@@ -34,14 +35,26 @@ ENVIRONMENTS = {str(env.name): env for env in _ALL}
 LIBRARIES = "gymnax", "gymnasium"
 
 
-def make(name: str, /, **settings: Any) -> Environment:
-    """Return a built-in environment, `gymnax:ID`, `gymnasium:ID` or `package.module:Class`.
+def make(name: Any, /, **settings: Any) -> Environment:
+    """Return an environment, from its name or from what makes it.
+
+    Args:
+        name: A built-in name, `gymnax:ID`, `gymnasium:ID` or `package.module:NAME`; an
+            `Environment` or its class; or a Gymnasium environment, its class, or a function that
+            makes one.
+        settings: Its own. Gymnasium's also take `input_names`, `action_names` and `components`.
 
     >>> import envs_jax
     >>> envs_jax.make("cartpole", gravity=3.7).input_names
     ('position', 'velocity', 'angle', 'spin')
     """
-    library, colon, id = str(name).partition(":")
+    if not isinstance(name, str):
+        return _from_object(name, one_line(name), settings)
+    library, colon, id = name.partition(":")
+    if not colon and re.fullmatch(r"[\w/.-]+-v\d+", name):
+        raise InputError(
+            f"unknown environment {name!r:.100}; did you mean 'gymnasium:{name:.100}'?"
+        )
     if not colon and "." in library:
         raise InputError(f"your own environment is module:Class, as in tasks:Maze, not {name:.100}")
     if not colon:
@@ -50,14 +63,23 @@ def make(name: str, /, **settings: Any) -> Environment:
         if importlib.util.find_spec(library) is None:
             raise InputError(f"{name:.100} needs an extra: pip install 'tpgjax[{library}]'")
         return importlib.import_module(f"envs_jax.adapters.from_{library}").make(id, **settings)
-    own = imported(name)
+    return _from_object(imported(name), name, settings)
+
+
+def _from_object(own: Any, name: str, settings: dict[str, Any]) -> Environment:
     if isinstance(own, Environment):
         return own.replace(**settings) if settings else own
-    if not (isinstance(own, type) and issubclass(own, Environment)):
-        raise InputError(f"{name:.100} must be a subclass of envs_jax.Environment, or an instance")
-    if missing := sorted(own.__abstractmethods__):
-        raise InputError(f"the environment {own.__name__} must define {missing[0]}")
-    return own(**settings)
+    if isinstance(own, type) and issubclass(own, Environment):
+        if missing := sorted(own.__abstractmethods__):
+            raise InputError(f"the environment {own.__name__} must define {missing[0]}")
+        return own(**settings)
+    may_fit = hasattr(own, "unwrapped") or (callable(own) and not isinstance(own, type))
+    if not may_fit or importlib.util.find_spec("gymnasium") is None:
+        raise InputError(
+            f"{name:.100} must be an envs_jax.Environment or a gymnasium.Env, a subclass of "
+            "either, or a function that makes a gymnasium.Env"
+        )
+    return importlib.import_module("envs_jax.adapters.from_gymnasium").make(own, **settings)
 
 
 __all__ = [

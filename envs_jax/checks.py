@@ -13,7 +13,7 @@ from jax import Array
 from envs_jax.environment import Environment, Step
 from envs_jax.own_code import OwnCodeError, locate, location_of
 from envs_jax.settings import InputError, check_number, one_line
-from envs_jax.spaces import Box, Discrete, Mixed, Space, parts_of
+from envs_jax.spaces import Box, Discrete, Mixed, Space, name_count, parts_of
 
 _MAX_STEPS = 1000
 _NEEDS_VALUE = (
@@ -86,13 +86,21 @@ def _is_count(value: Any) -> bool:
     return (type(value) is int or isinstance(value, np.integer)) and 0 < int(value) < 2**31
 
 
-def _check_declarations(env: Environment) -> None:
-    names: Any = env.input_names
-    are_names = isinstance(names, tuple | list) and all(isinstance(n, str) and n for n in names)
-    _require(are_names and bool(names), "input_names must be a tuple of names, as in ('x',)", names)
-    repeated = [name for name, count in collections.Counter(names).items() if count > 1]
-    _require(not repeated, "input_names must all differ", tuple(repeated))
-    for part in parts_of(env.action_space):
+def check_names(env: Environment, inputs: int | None = None) -> None:
+    """Refuse names that are no text, that repeat, or of which there are too few or too many."""
+    groups: dict[str, Any] = {"input_names": env.input_names, "action_names": env.action_names}
+    counts = inputs, name_count(env.action_space) if env.action_names != () else 0
+    for (key, names), count in zip(groups.items(), counts, strict=True):
+        are_names = isinstance(names, tuple | list) and all(isinstance(n, str) and n for n in names)
+        rule = f"{key} must be a tuple of names, as in ('x',)"
+        _require(are_names and (bool(names) or count == 0), rule, names)
+        repeated = [name for name, times in collections.Counter(names).items() if times > 1]
+        _require(not repeated, f"{key} must all differ", tuple(repeated))
+        _require(count in (None, len(names)), f"{key} must have {count} names", len(names))
+
+
+def check_space(space: Space) -> None:
+    for part in parts_of(space):
         rule = "action_space must be envs_jax's Discrete or Box, or a Mixed of those"
         _require(isinstance(part, Discrete | Box), rule, part)
         if isinstance(part, Discrete):
@@ -101,6 +109,11 @@ def _check_declarations(env: Environment) -> None:
             sides = zip(part.low, part.high, strict=True)
             fits = [np.ndim(a) == np.ndim(b) == 0 and -np.inf < a <= b < np.inf for a, b in sides]
             _require(bool(fits) and all(fits), "a Box of actions needs finite low ≤ high", part)
+
+
+def _check_declarations(env: Environment) -> None:
+    check_space(env.action_space)
+    check_names(env)
     for method, arguments in ("reset", ["key"]), ("step", ["key", "state", "action"]):
         signature = inspect.signature(getattr(env, method), follow_wrapped=False)
         try:

@@ -71,6 +71,11 @@ class Environment(Configurable, abc.ABC):
         return Box((-float("inf"),) * inputs, (float("inf"),) * inputs)
 
     @property
+    def action_names(self) -> tuple[str, ...]:
+        """A name for each option of a choice, and for each real number of an action; or none."""
+        return ()
+
+    @property
     def labels(self) -> tuple[Any, ...]:
         """What each discrete action stands for outside, if that is not just its number."""
         return ()
@@ -78,6 +83,11 @@ class Environment(Configurable, abc.ABC):
     @property
     def rounded_actions(self) -> tuple[int, ...]:
         """The indices of the real parts of an action that are rounded to whole numbers outside."""
+        return ()
+
+    @property
+    def action_starts(self) -> tuple[int, ...]:
+        """For another library's, the number that it gives to each part's first option."""
         return ()
 
     def ranges(self) -> tuple[Array, Array]:

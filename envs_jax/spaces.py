@@ -44,3 +44,8 @@ Space = Discrete | Box | Mixed
 def parts_of(space: Space) -> tuple[Any, ...]:
     """Return the parts of a mixed action, or else the action alone."""
     return space.parts if isinstance(space, Mixed) and space.parts else (space,)
+
+
+def name_count(space: Space) -> int:
+    """Return how many `action_names` it takes: one for each option, and for each real number."""
+    return sum(part.n if isinstance(part, Discrete) else len(part.low) for part in parts_of(space))

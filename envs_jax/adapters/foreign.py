@@ -16,6 +16,7 @@ from gymnasium import spaces
 from envs_jax.adapters.data import keys_of, observed
 from envs_jax.adapters.observations import Fitter, fitter, options_of
 from envs_jax.environment import MAX_INPUTS, Environment
+from envs_jax.own_code import describe
 from envs_jax.own_code.digests import digest
 from envs_jax.settings import InputError, brief, check_number, static
 from envs_jax.spaces import Box, Discrete, Mixed, Space
@@ -55,6 +56,49 @@ def _box(space: Any) -> Box:
     return Box(tuple(map(float, space.low.flat)), tuple(map(float, space.high.flat)))
 
 
+def _is_vector(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1 and not _is_whole(space)
+
+
+def _is_index(space: Any) -> bool:
+    return isinstance(space, spaces.Discrete) and space.start == 0
+
+
+def _described(space: Any, with_bounds: bool = False) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        parts = (_described(each, with_bounds) for each in space.values())
+        keys = (key if isinstance(key, int) else str(key) for key in space)
+        return {"dict": [[*pair] for pair in zip(keys, parts, strict=True)]}
+    if isinstance(space, spaces.Tuple):
+        return {"tuple": [_described(each, with_bounds) for each in space]}
+    record = {"shape": [*map(int, space.shape)], "dtype": space.dtype.name}
+    if isinstance(space, _CHOICES):
+        return record | {"options": [[r.start, r.stop] for r in options_of(space)]}
+    if not with_bounds:
+        return record
+    if isinstance(space, spaces.MultiBinary):
+        return record | {"options": [[0, 2]] * math.prod(space.shape)}
+    return record | {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
+
+
+def _read(record: dict[str, Any]) -> Any:
+    if "dict" in record:
+        return spaces.Dict([(key, _read(each)) for key, each in record["dict"]])
+    if "tuple" in record:
+        return spaces.Tuple(map(_read, record["tuple"]))
+    shape = tuple(check_number("a size", size, int, 0, MAX_INPUTS) for size in record["shape"])
+    check_number("the size of a space", math.prod(shape), int, 0, MAX_INPUTS)
+    if "options" in record:
+        start, stop = np.reshape(np.transpose(record["options"]), (2, *shape))
+        if not shape:
+            return spaces.Discrete(stop - start, start=start)
+        return spaces.MultiDiscrete(stop - start, record["dtype"], start=start)
+    if "low" not in record:
+        return spaces.Box(-np.inf, np.inf, shape)
+    low, high = (np.array(record[end], record["dtype"]).reshape(shape) for end in ("low", "high"))
+    return spaces.Box(low, high, shape, record["dtype"])
+
+
 @dataclasses.dataclass(frozen=True)
 class Spaces:
     """What a foreign environment observes and does. A choice is observed as one flag an option."""
@@ -69,6 +113,23 @@ class Spaces:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Spaces, (self.observations, self.actions)  # without the cached functions
+
+    def described(self) -> dict[str, Any]:
+        """Return plain values, or none if nothing needs converting."""
+        if _is_vector(self.observations) and (_is_vector(self.actions) or _is_index(self.actions)):
+            return {}
+        return {
+            "observations": _described(self.observations),
+            "actions": _described(self.actions, True),
+        }
+
+    @staticmethod
+    def read(record: dict[str, Any]) -> "Spaces":
+        """Undo `described`, but for the bounds of observations."""
+        try:
+            return Spaces(_read(record["observations"]), _read(record["actions"]))
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"its spaces are damaged ({describe(error)})") from None
 
     @functools.cached_property
     def input_names(self) -> tuple[str, ...]:
@@ -118,11 +179,18 @@ class Spaces:
         return parts[0] if len(parts) == 1 else Mixed(tuple(parts))
 
     @property
-    def starts(self) -> list[int]:
+    def starts(self) -> tuple[int, ...]:
         """The number of the first option of each part of an action; 0 for a real one."""
         if self.members and len(first := self.members[0]) == 1:
-            return [*first]
-        return [start for _, start in self._action_parts()]
+            return first
+        return tuple(start for _, start in self._action_parts())
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        if self.members:
+            return tuple(each if len(each) > 1 else each[0] for each in self.members)
+        is_choice = isinstance(self.actions, spaces.Discrete)
+        return tuple(options_of(self.actions)[0]) if is_choice else ()
 
     @property
     def rounded_actions(self) -> tuple[int, ...]:
@@ -152,6 +220,15 @@ class Spaces:
             else:
                 blocks.append(value)
         return xp.concatenate([block.astype(np.float32) for block in blocks], axis=-1)
+
+    def named_inputs(self, observations: Any, names: tuple[str, ...]) -> np.ndarray:
+        """`inputs`, checked, of observations that may also be given by the names of the inputs."""
+        # A simulator's own series has other names, and is read by position, as in training.
+        may_name = type(observations) is not np.ndarray and self.observations.shape
+        for known in (names, self.input_names) if may_name else ():
+            if any(key in known for key in keys_of(observations)):
+                return observed(observations, known)
+        return self.inputs(self.fit(observations))
 
     def action(self, own: Any, xp: Any = np) -> Any:
         """Return one of our actions as an element of the foreign space."""
@@ -197,7 +274,7 @@ class Foreign(Environment):
     options: Options = static()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.id!r}, {brief(self.values())})"
+        return f"{type(self).__name__}({self.id or self.name!r}, {brief(self.values())})"
 
     @property
     def id(self) -> str:
@@ -217,21 +294,18 @@ class Foreign(Environment):
 
     @property
     def labels(self) -> tuple[Any, ...]:
-        actions, members = self.spaces.actions, self.spaces.members
-        if members:
-            return tuple(each if len(each) > 1 else each[0] for each in members)
-        return tuple(options_of(actions)[0]) if isinstance(actions, spaces.Discrete) else ()
+        return self.spaces.labels
+
+    @property
+    def action_starts(self) -> tuple[int, ...]:
+        return self.spaces.starts
 
     @property
     def rounded_actions(self) -> tuple[int, ...]:
         return self.spaces.rounded_actions
 
     def inputs_of(self, observations: Any) -> np.ndarray:
-        # A simulator's own series has other names, and is read by position, as in training.
-        may_name = type(observations) is not np.ndarray and self.spaces.observations.shape
-        if may_name and any(key in self.input_names for key in keys_of(observations)):
-            return observed(observations, self.input_names)
-        return self.spaces.inputs(self.spaces.fit(observations))
+        return self.spaces.named_inputs(observations, self.input_names)
 
     def outer_actions(self, actions: Any) -> Any:
         return self.spaces.action(actions)

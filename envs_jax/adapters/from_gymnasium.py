@@ -1,27 +1,44 @@
 """Gymnasium's environments, which run on the host."""
 
 import contextlib
+import dataclasses
+import importlib.util
 import inspect
+import os
+import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envs_jax.adapters.copies import Checked, call_own
+from envs_jax.adapters import sources
+from envs_jax.adapters.copies import Checked
 from envs_jax.adapters.foreign import Foreign, Options, Spaces
+from envs_jax.adapters.names import built_in_names
+from envs_jax.adapters.sources import Source
+from envs_jax.checks import check_names
+from envs_jax.components import Components
 from envs_jax.environment import MAX_EPISODE_STEPS
-from envs_jax.own_code import OwnCodeError, describe, imported, locate
-from envs_jax.settings import InputError, setting, unknown
+from envs_jax.own_code import OwnCodeError, describe, imported, locate, name_of
+from envs_jax.settings import InputError, hashable, setting, static, unknown
+from envs_jax.spaces import name_count
 
 _OF_MAKE = inspect.signature(gymnasium.make).parameters
+_NAMES = "input_names", "action_names"
 
 
 class Gymnasium(Foreign):
-    """Any setting but these goes to `gymnasium.make`."""
+    """Any setting but these goes to `gymnasium.make`, or to the class or function."""
 
     on_host = True
 
+    source: Source = static()
+    input_names: tuple[str, ...] = static(())
+    action_names: tuple[str, ...] = static(())
+    chosen: tuple[str, ...] = static(())  # which of those two the user gave
+    components: Components = dataclasses.field(  # type: ignore[misc]
+        default=Components(), kw_only=True, metadata={"static": True}
+    )
     max_steps: int = setting(
         1, "The time limit; by default its own.", 1, MAX_EPISODE_STEPS, static=True
     )
@@ -29,43 +46,59 @@ class Gymnasium(Foreign):
     processes: bool = setting(False, "Each worker has only one copy.")
 
     def values(self) -> dict[str, Any]:
-        return super().values() | self.options.given
+        names = {key: list(getattr(self, key)) for key in self.chosen}
+        return super().values() | names | self.options.given
 
     def replace(self, **changes: Any) -> Self:
-        return make(self.id, **self.values() | changes)  # type: ignore[return-value]
+        if changes.keys() <= {*self.settings(), "components"}:
+            return super().replace(**changes)
+        settings = {"components": self.components} | self.values() | changes
+        return _made(self.source, self.name, settings)  # type: ignore[return-value]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_names(self, len(self.spaces.input_names))
+        if not isinstance(self.components, Components):
+            raise InputError(f"components must be a Components, not {self.components!r:.100}")
+        self.components.columns(self.input_names)
+
+    def renamed(self, inputs: tuple[str, ...]) -> Self:
+        """Return it with the names that a policy's programs use, which are then no setting."""
+        chosen = tuple(key for key in self.chosen if key != "input_names")
+        return dataclasses.replace(self, input_names=inputs, chosen=chosen, components=Components())
 
     @property
     def lanes(self) -> int:
         """How many copies one process steps."""
         return 1 if self.processes else self.copies
 
-    def single(self, **arguments: Any) -> gymnasium.Env:
-        """Return one new copy."""
-        return _checked(gymnasium.spec(self.id), self._arguments() | arguments)
+    def single(self, **arguments: Any) -> Checked:
+        """Return one new copy. This works in any process that has unpickled the environment."""
+        return Checked(self.source(self.max_steps, **self.options.given | arguments), self.name)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether its name is not enough to make it."""
+        return not self.source.is_registered
 
     @property
     def registration(self) -> tuple[Any, ...]:
-        """The code and the arguments that the ID stands for."""
-        spec = gymnasium.spec(self.id)
-        parts: list[Any] = [spec, *spec.additional_wrappers]
-        entries = [each.entry_point for each in parts]
-        makers = (load_env_creator(each) if isinstance(each, str) else each for each in entries)
-        return *makers, *(each.kwargs for each in parts)
+        """The code and the arguments that the name stands for."""
+        return *self.source.code, *[self.components] * bool(self.components.names)
 
     @contextlib.contextmanager
     def filmed(self) -> Iterator[gymnasium.Env]:
         """Open one copy, whose `render` gives pixels."""
-        with _made(self.id, self._arguments()) as plain:
+        with self.single() as plain:
             if "rgb_array" not in plain.metadata.get("render_modes", ()):
                 raise InputError("it has no render mode rgb_array")
+            if hasattr(plain.unwrapped, "mujoco_renderer"):
+                _check_display()
         try:
             with self.single(render_mode="rgb_array") as env:
                 yield env
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             raise InputError(f"{error!s:.300}") from error
-
-    def _arguments(self) -> dict[str, Any]:
-        return self.options.given | {"max_episode_steps": self.max_steps}
 
     def reset(self, key: Any) -> NoReturn:
         raise InputError(f"{self.name} is not JAX code; use train and evaluate, or ask and tell")
@@ -74,48 +107,82 @@ class Gymnasium(Foreign):
         self.reset(key)
 
 
-def make(id: str, /, **settings: Any) -> Gymnasium:
-    own = {name: settings.pop(name) for name in Gymnasium.settings() if name in settings}
-    module, _, id = id.rpartition(":")
-    if module:
-        imported(f"{module}:")  # Without the colon, an ImportError inside it would be hidden.
+def make(given: Any, /, **settings: Any) -> Gymnasium:
+    """Adapt an ID, or else a user's instance, class or function."""
+    name = ""
+    if isinstance(given, str):
+        module, _, given = given.rpartition(":")
+        if module:
+            imported(f"{module}:")  # Without the colon, an ImportError inside it would be hidden.
+        elif given.startswith("ALE/"):
+            _register_atari()
+    elif isinstance(given, gymnasium.vector.VectorEnv):
+        raise InputError("pass one environment, not a vector of them; the copies are made for you")
+    elif not isinstance(given, gymnasium.Env):
+        name = name_of(given) or ""
+    with _blamed(f"gymnasium:{given:.100}" if isinstance(given, str) else name):
+        source = Source.of(given)
+    return _made(source, f"gymnasium:{source.id}" if source.id else name, settings)
+
+
+def _made(source: Source, name: str, settings: dict[str, Any]) -> Gymnasium:
+    ours = [*Gymnasium.settings(), *_NAMES, "components"]
+    own = {key: hashable(value) for key, value in settings.items() if key in ours}
+    options = {key: value for key, value in settings.items() if key not in ours}
+    if (takes := source.parameters) is not None:
+        passed_on = _OF_MAKE if source.is_registered else ["render_mode"]
+        for key in options.keys() - takes - {*passed_on}:
+            raise unknown("setting", key, [*ours, *takes])
+    with _blamed(name), source(**options) as env:
+        base = env.unwrapped
+        name = name or (base.spec.id if base.spec else type(base).__name__)
+        spaces, limit = Spaces(env.observation_space, env.action_space), sources.limit_of(env)
+        sources.refuse_statistics(env)
+        next(sources.trial(env, name))
+        inputs, actions = built_in_names(env)
+        if not source.is_registered:
+            with source(**options) as other:
+                if other.unwrapped is base:
+                    raise InputError(f"{name} must make a new environment on each call")
+    if own.setdefault("max_steps", limit or (None if source.id else sources.USUAL_LIMIT)) is None:
+        raise InputError(f"{name} has no time limit, so set its max_steps")
+    names = {
+        "input_names": _fitting(inputs, len(spaces.input_names)) or spaces.input_names,
+        "action_names": _fitting(actions, name_count(spaces.action_space)),
+    }
+    chosen = tuple(key for key in _NAMES if key in own)
+    return Gymnasium(name, spaces, Options(options), source, chosen=chosen, **names | own)
+
+
+def _fitting(names: list[str], count: int) -> tuple[str, ...]:
+    return tuple(names) if len(names) == len(set(names)) == count else ()
+
+
+@contextlib.contextmanager
+def _blamed(name: str) -> Iterator[None]:
+    """Turn whatever an environment raises into one line."""
     try:
-        with _made(id, settings) as env:
-            assert env.spec is not None
-            name, limit = f"gymnasium:{env.spec.id}", env.spec.max_episode_steps
-            spaces, trial = Spaces(env.observation_space, env.action_space), Checked(env, name)
-            trial.reset(seed=0)
-            trial.step(env.action_space.sample())
+        yield
     except gymnasium.error.UnregisteredEnv as error:
-        raise InputError(f"{error!s:.300} (One of your own is gymnasium:module:ID.)") from error
+        raise InputError(f"{error!s:.300} (One of your own is module:NAME.)") from error
     except InputError:
         raise
-    except Exception as error:  # An environment may raise anything.
-        if isinstance(error, TypeError):
-            _refuse_misspelt(id, settings)
+    except Exception as error:
         locate(error)
-        raise OwnCodeError(f"gymnasium:{id:.100}: {describe(error)}") from error
-    if own.setdefault("max_steps", limit) is None:
-        raise InputError(f"gymnasium:{id} has no time limit, so set its max_steps")
-    return Gymnasium(name, spaces, Options(settings), **own)
+        raise OwnCodeError(f"{name or 'the environment'}: {describe(error)}") from error
 
 
-def _made(id: str | EnvSpec, arguments: dict[str, Any]) -> gymnasium.Env:
-    # Gymnasium's checker sees only the first step, and objects to what `Checked` takes.
-    return call_own(gymnasium.make, id, **{"disable_env_checker": True} | arguments)
+def _register_atari() -> None:
+    if importlib.util.find_spec("ale_py") is None:
+        raise InputError("Atari needs an extra: pip install 'tpgjax[atari]'")
+    importlib.import_module("ale_py")
 
 
-def _checked(spec: EnvSpec, arguments: dict[str, Any]) -> Checked:
-    return Checked(_made(spec, arguments), f"gymnasium:{spec.id}")
-
-
-def _refuse_misspelt(id: str, settings: dict[str, Any]) -> None:
-    spec = gymnasium.registry.get(id)
-    try:
-        entry: Any = spec and spec.entry_point
-        arguments = inspect.signature(load_env_creator(entry) if isinstance(entry, str) else entry)
-    except (gymnasium.error.Error, ImportError, TypeError):
-        return
-    if all(each.kind != each.VAR_KEYWORD for each in arguments.parameters.values()):
-        for name in settings.keys() - arguments.parameters - {*_OF_MAKE}:
-            raise unknown("setting", name, [*Gymnasium.settings(), *arguments.parameters])
+def _check_display() -> None:
+    """Without a display, MuJoCo's default way to draw can abort the process."""
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    is_headless = os.environ.get("MUJOCO_GL", "").lower() in ("egl", "osmesa")
+    if sys.platform == "linux" and not (has_display or is_headless):
+        raise InputError(
+            "there is no display; set MUJOCO_GL=egl, or MUJOCO_GL=osmesa to draw without a GPU"
+        )

@@ -34,6 +34,12 @@ def imported(name: str) -> Any:
         raise OwnCodeError(message) from error
 
 
+def name_of(maker: Any) -> str | None:
+    """Return the name of a class or a function, or of what a partial calls, if it has one."""
+    name = getattr(getattr(maker, "func", maker), "__name__", "")
+    return name if name.isidentifier() else None
+
+
 def locate(error: BaseException) -> None:
     """Note that an error came out of a user's code, even if that is a library of their choice."""
     # Gymnasium raises a constructor's TypeError anew.

@@ -60,12 +60,12 @@ def test_the_commands(tpgjax_command):
     tpgjax_command(f"train own_task:Sorter {own} {settings} --generations 9 --out a")
     tpgjax_command("resume a --generations 10")
     policy = "a/seed-0/policy.json"
-    assert "--env" in tpgjax_command(f"eval {policy}", 2).err
+    assert "--env" in tpgjax_command(f"eval {policy} {own}", 2).err
     assert "--instructions" in tpgjax_command(f"eval {policy} --env own_task:Sorter", 2).err
     scores = json.loads(tpgjax_command(f"eval {policy} --env own_task:Sorter {own} --json").out)
     assert scores["mean"] == json.loads(Path("a/summary.json").read_text())["runs"][0]["test_mean"]
     assert scores["mean"] > 7.2
-    assert "tanh(" in tpgjax_command(f"show {policy} --env own_task:Sorter {own}").out
+    assert "tanh(" in tpgjax_command(f"show {policy} {own}").out
     assert "another pay" in tpgjax_command(f"eval {policy} --env own_task:generous {own}", 2).err
     assert f"did you mean {policy}?" in tpgjax_command("show a", 2).err
 
@@ -78,7 +78,7 @@ def test_a_newcomers_mistakes(tpgjax_command):
         "train own_task.Sorter": "module:Class",
         "train broken:Task": "broken.py, line 2",
         "resume nowhere": "no such folder",
-        f"eval {STORED / 'policy-1.json'} --env pendulum": "is for the environment 'cartpole'",
+        f"eval {STORED / 'policy-1.json'} --env pendulum": "but pendulum gives",
     }.items():
         assert message in tpgjax_command(arguments, 2).err
     assert "For a right answer." in tpgjax_command("list own_task:Sorter").out

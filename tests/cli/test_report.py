@@ -86,7 +86,7 @@ def test_a_report_imports_only_what_it_is_given(tpgjax_command, monkeypatch, tmp
     assert "pass your own environment" in tpgjax_command("report run").err
     assert "The champion is left out" in read_page("run/report.html")
     assert "planted" not in sys.modules
-    assert "not 'cartpole'" in tpgjax_command("report run --env cartpole", 2).err
+    assert "but cartpole gives" in tpgjax_command("report run --env cartpole", 2).err
 
 
 @pytest.mark.parametrize(

@@ -128,4 +128,5 @@ def test_make_and_an_agents_inputs_refuse_the_same():
 def test_a_series_is_read_by_name_if_it_has_the_inputs_names():
     env = envs_jax.make("gymnasium:MountainCar-v0")
     assert env.inputs_of(pd.Series({"x1": 1, "x0": 2})).tolist() == [2, 1]
+    assert env.inputs_of(pd.Series({"velocity": 1, "position": 2})).tolist() == [2, 1]
     assert env.inputs_of(pd.Series({"place": 1, "speed": 2})).tolist() == [1, 2]

@@ -114,7 +114,7 @@ def test_other_spaces_are_refused_by_name(observations, actions, message):
         ("gymnax:CartPole-v1", {"gravty": 3}, "did you mean 'gravity'"),
         ("gymnax:CartPole-v1", {"gravity": "moon"}, "gravity must be a number"),
         ("tests.helpers:Gues", {}, "cannot import .* no attribute 'Gues'"),
-        ("tests.helpers:STORED", {}, "must be a subclass"),
+        ("tests.helpers:STORED", {}, "must be an envs_jax.Environment or a gymnasium.Env"),
     ],
 )
 def test_mistakes_in_a_name_or_a_setting(name, settings, message, request):

@@ -115,7 +115,7 @@ def test_physics_can_be_swept(tmp_path, cartpole):
 
 def test_mistakes_are_named(tmp_path, cartpole):
     policy = load_content(tmp_path, policy_content())
-    with pytest.raises(envs_jax.InputError, match="for the environment 'cartpole', not 'guess'"):
+    with pytest.raises(envs_jax.InputError, match="takes the inputs .* but guess gives"):
         tpgjax.evaluate(policy, Guess(), KEY)
     with pytest.raises(envs_jax.InputError, match="episodes must be .* the nearest is 1"):
         tpgjax.evaluate(policy, cartpole, KEY, 0)
@@ -138,7 +138,7 @@ def test_misdeclared_environments_and_misplaced_arguments_are_named(tmp_path, ca
         (lambda: tpgjax.evaluate(policy, cartpole, 0), "key must come from jax.random.key"),
         (lambda: tpgjax.evaluate((policy,), cartpole, KEY), "expected a policy"),
         (lambda: policy.agent()((np.zeros(4), {})), "an observation of cartpole is not like"),
-        (lambda: tpgjax.TPG.preset("paper", "cartpole"), "envs_jax.make"),
+        (lambda: tpgjax.TPG.preset("paper", 3), "must be an envs_jax.Environment"),
     ]:
         with pytest.raises(envs_jax.InputError, match=message):
             mistake()

@@ -90,8 +90,9 @@ def test_a_policy_file_imports_nothing(name, tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("")
     content = policy_content()
     content["environment"]["name"] = name
+    policy = load_content(tmp_path, content)
     with pytest.raises(tpgjax.InputError, match="pass your own environment"):
-        load_content(tmp_path, content)
+        tpgjax.evaluate(policy, policy.env, jax.random.key(0))
     assert "planted" not in sys.modules
 
 

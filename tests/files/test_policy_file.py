@@ -42,8 +42,7 @@ def test_own_environments_and_instructions_are_passed_in(tmp_path):
     policy, path = tpgjax.train(algo, 3).policy, tmp_path / "policy.json"
     tpgjax.save_policy(policy, path)
     assert "times(" in path.read_text()
-    with pytest.raises(InputError, match="own environment .* for 'guess'"):
-        tpgjax.load_policy(path)
+    assert tpgjax.load_policy(path, None, [times]).env.input_names == Odd.input_names
     with pytest.raises(InputError, match="unknown instruction 'times'"):
         tpgjax.load_policy(path, Odd())
     with pytest.raises(InputError, match="takes the inputs"):
@@ -53,7 +52,7 @@ def test_own_environments_and_instructions_are_passed_in(tmp_path):
 
 def test_a_policy_for_another_environment_is_refused(tmp_path, cartpole):
     guess_policy(tmp_path, Guess())
-    with pytest.raises(InputError, match="for the environment 'guess', not 'cartpole'"):
+    with pytest.raises(InputError, match="takes the inputs .* but cartpole gives"):
         tpgjax.load_policy(tmp_path / "policy.json", cartpole)
 
 
@@ -76,7 +75,6 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ('"registers": 4', '"registers": 4, "registers": 5', "'registers' appears twice"),
         ('"registers": 4', '"registers": 4000000000', "the nearest is 256"),
         ('"stable"', '"stabel"', "did you mean 'stable'"),
-        ('"cartpole"', '"cartpol"', "did you mean 'cartpole'"),
         ('"actions": 2', '"actions": 3', r"actions are Discrete.n=3., but cartpole takes"),
         ('"actions": 2', '"actions": 2, "settings": {"force": NaN}', "force must be a number"),
         ("[[0, 1]]", "[[0, 2]]", "a member of team 0 .* the nearest is 1"),
@@ -128,7 +126,7 @@ def test_any_wrong_value_is_refused_or_loads(tmp_path):
             except InputError:
                 pass
         parent[key] = right
-    assert accepted == [("program", [])] * 2
+    assert accepted == [("name", "x"), ("program", []), ("program", [])]
 
 
 def test_a_failed_save_leaves_nothing_behind(tmp_path):

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_jax import Environment, InputError, setting
+from envs_jax import Environment, InputError, make, setting
 from envs_jax.settings import Configurable, check_number, derived, look_up
 from tpgjax.algorithms.budget import MEASURING, Costs
 from tpgjax.algorithms.defaults import defaults
@@ -109,8 +109,7 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
         return self
 
     def __post_init__(self) -> None:
-        if not isinstance(self.env, Environment):
-            raise InputError(f"env must be envs_jax.make(name) or YourEnv(), not {self.env!r:.100}")
+        vars(self)["env"] = make(self.env)
         super().__post_init__()
         look_up("ranges", self.ranges, RANGES)
         resolved = defaults(self, self.preset_name)

@@ -28,7 +28,7 @@ def command(
     workers: Workers = None,
     head: OwnHead = None,
 ) -> None:
-    """Score a saved policy in the environment that it was trained in."""
+    """Score a saved policy in the environment that it was trained in, or in another."""
     loaded = load(policy, env, instructions, head)
     if gif is not None:
         if gif.suffix.lower() != ".gif":

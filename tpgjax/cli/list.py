@@ -1,6 +1,8 @@
 """`tpgjax list`."""
 
 import inspect
+import re
+import textwrap
 from typing import Annotated
 
 from typer import Argument
@@ -16,12 +18,16 @@ def command(
     name: Annotated[str | None, Argument(help="An environment or an algorithm.")] = None,
 ) -> None:
     """List the environments and algorithms, or the settings of one."""
-    if name is not None and name.partition(":")[0] in envs_jax.LIBRARIES:
-        for key, value in envs_jax.make(name).values().items():
+    env = envs_jax.make(name) if name is not None and re.search(r":|-v\d+$", name) else None
+    if env and env.action_starts:
+        for key, value in env.values().items():
             print(f"env.{key} = {value}")
+        for title, names in ("Inputs", env.input_names), ("Actions", env.action_names):
+            if names:
+                print(f"{title}: {textwrap.shorten(', '.join(names), 2000)}")
         return
     if name is not None:
-        known = {name: type(envs_jax.make(name))} if ":" in name else ENVIRONMENTS
+        known = {name: type(env)} if env else ENVIRONMENTS
         print(settings_table(look_up("name", name, {**known, **ALGORITHMS})))
         if name in ALGORITHMS and ALGORITHMS[name].task_defaults:
             print(f"\n{task_defaults_table(ALGORITHMS[name])}")
@@ -30,5 +36,5 @@ def command(
         print(title)
         for name, entry in registry.items():
             print(f"  {name:<25}{inspect.cleandoc(entry.__doc__ or '').splitlines()[0]}")
-    print("\nAn environment may also be gymnax:ID, gymnasium:ID or package.module:Class.")
+    print("\nAn environment may also be gymnax:ID, gymnasium:ID or package.module:NAME.")
     print("`tpgjax list NAME` shows the settings of one.")

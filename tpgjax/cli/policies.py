@@ -13,7 +13,9 @@ from tpgjax.policies.policy import AnyPolicy
 from tpgjax.programs.instructions import Instruction
 
 PolicyFile = Annotated[Path, Argument(help="A policy file.")]
-Env = Annotated[str | None, Option(help="Your own environment, as module:Class.")]
+Env = Annotated[
+    str | None, Option(help="The environment: yours as module:NAME, or any with the same spaces.")
+]
 Instructions = Annotated[str | None, Option(help="Your own instructions, as module:NAME.")]
 OwnHead = Annotated[str | None, Option(help="Your own head, as module:NAME.")]
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax import Classification, Environment, InputError
+from envs_jax import Classification, Environment, InputError, make
 from envs_jax.settings import check_number
 from tpgjax.backend.random import seed_key
 from tpgjax.evaluation import evaluator_for
@@ -21,12 +21,12 @@ _TEST_EPISODES_ON_HOST = 100
 _TEST_STREAM, _VALIDATION_STREAM, _PROGRESS_STREAM = 2**31, 2**31 + 2, 2**31 + 3
 
 
-def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int | None = None) -> Array:
+def evaluate(policy: AnyPolicy, env: Any, key: Array, episodes: int | None = None) -> Array:
     """Return float32[episodes]: the policy's return in each of that many fresh episodes.
 
     By default those are 1,000 or, in a `Classification`, each sample once.
-    The environment's physics may differ from those of training. Rewards are discounted as the
-    environment declares. An episode that stops being finite returns −∞. With an environment in
+    `env` is whatever `envs_jax.make` takes, with the same spaces as in training. Rewards are
+    discounted as it declares. An episode that stops being finite returns −∞. With an environment in
     JAX, this is a pure function.
 
     >>> import envs_jax, tpgjax
@@ -34,6 +34,7 @@ def evaluate(policy: AnyPolicy, env: Environment, key: Array, episodes: int | No
     >>> evaluate(policy, policy.env, jax.random.key(0), episodes=2).shape
     (2,)
     """
+    env = make(env)
     episodes = _usual_episodes(env) if episodes is None else episodes
     episodes = checked_episodes(policy, env, key, episodes)
     return jnp.asarray(_played(policy, env, key, episodes)[0])
@@ -44,8 +45,8 @@ def checked_episodes(policy: AnyPolicy, env: Environment, key: Array, episodes: 
     check_policy(policy)
     if not hasattr(key, "dtype"):
         raise InputError(f"key must come from jax.random.key(seed), not be {key!r:.100}")
-    check_fit(policy.env.name, policy.env.input_names, policy.env.action_space, env)
-    if env.labels != policy.env.labels:
+    check_fit(policy.env, env)
+    if isinstance(env, Classification) and env.labels != policy.env.labels:
         raise InputError(
             f"this policy's labels are {policy.env.labels!s:.200}; pass them as classes"
         )

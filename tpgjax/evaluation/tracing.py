@@ -1,6 +1,8 @@
 """Recording a policy's episodes."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax import Environment
+from envs_jax import Environment, make
 from tpgjax.backend.kernel import as_kernel
+from tpgjax.backend.random import key_of, random_bits
 from tpgjax.backend.tables import next_power_of_two, put, zero_rows
 from tpgjax.evaluation.scoring import checked_episodes
 from tpgjax.heads import actions
-from tpgjax.learning.rollout import Starts, Timestep, rollout
+from tpgjax.heads.actor import Actor
+from tpgjax.learning.rollout import Starts, Timestep, rollout, step_bits
 from tpgjax.policies.policy import AnyPolicy
+from tpgjax.policies.prediction import act
 
 _FIRST_RECORD = 2**20  # floats: few episodes need more, and a second compilation
 
@@ -28,7 +33,7 @@ class Trace(NamedTuple):
     alive: Array  # whether the step is part of the episode
 
 
-def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) -> Trace:
+def trace(policy: AnyPolicy, env: Any, key: Array, episodes: int = 1) -> Trace:
     """Return every step of the episodes that `evaluate` would play.
 
     >>> import envs_jax, tpgjax
@@ -36,7 +41,50 @@ def trace(policy: AnyPolicy, env: Environment, key: Array, episodes: int = 1) ->
     >>> trace(policy, policy.env, jax.random.key(0), episodes=2).obs.shape
     (2, 500, 4)
     """
-    return _trace(policy, env, key, checked_episodes(policy, env, key, episodes), env.max_steps)[0]
+    episodes = checked_episodes(policy, env := make(env), key, episodes)
+    if env.on_host:
+        return _trace_on_host(policy, env, key, episodes)
+    return _trace(policy, env, key, episodes, env.max_steps)[0]
+
+
+def steps_in(
+    simulator: Any, env: Environment, policy: AnyPolicy, seed: np.ndarray
+) -> Iterator[Trace]:
+    """Reset a copy of `env` with an episode's two random numbers. Returns its steps, lazily."""
+    actor, root = policy.actor(), policy.root
+
+    def steps(carry: Any, inputs: Any) -> Iterator[Trace]:
+        for time in itertools.count():
+            if not np.isfinite(inputs).all():
+                return
+            action, carry = _decide(actor, carry, root, inputs, seed, np.uint32(time))
+            action = jax.device_get(action)
+            obs, reward, terminated, truncated, _ = simulator.step(env.outer_actions(action))
+            yield Trace(inputs, action, reward, True)  # type: ignore[arg-type]
+            if terminated or truncated or not np.isfinite(reward):
+                return
+            inputs = env.inputs_of(obs)
+
+    return steps(actor.start(1), env.inputs_of(simulator.reset(seed=int(seed[0]))[0]))
+
+
+@jax.jit
+def _decide(actor: Actor, carry: Any, root: Array, obs: Array, seed: Array, time: Array) -> Any:
+    bits = step_bits(key_of(*seed[:, None]), time[None])
+    action, carry = act(actor, carry, root[None], obs[None], time[None] == 0, bits)
+    return jax.tree.map(lambda array: array[0], action), carry
+
+
+def _trace_on_host(policy: AnyPolicy, env: Any, key: Array, episodes: int) -> Trace:
+    action = jax.tree.map(lambda array: array[..., 0], actions.placeholder(env.action_space, 1))
+    step = Trace(jnp.zeros(len(env.input_names), jnp.float32), action, jnp.float32(0), jnp.bool_(0))
+    record = jax.tree.map(lambda x: np.zeros((episodes, env.max_steps, *x.shape), x.dtype), step)
+    with env.single() as simulator:
+        for i, seed in enumerate(np.asarray(random_bits(key, episodes, 2))):
+            for time, step in enumerate(steps_in(simulator, env, policy, seed)):
+                for array, value in zip(*map(jax.tree.leaves, (record, step)), strict=True):
+                    array[i, time] = value
+    return jax.device_put(record)
 
 
 def one_episode(policy: AnyPolicy, env: Environment, key: Array) -> tuple[np.ndarray, np.ndarray]:

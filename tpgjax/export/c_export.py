@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-import envs_jax
 from envs_jax import Box, Environment, InputError
 from envs_jax.spaces import parts_of
 from tpgjax.export.c_features import feature_decision
@@ -160,9 +159,9 @@ def _action_struct(
 ) -> tuple[list[str], list[str]]:
     """Return the fields of the struct, and the statements that fill in `action`."""
     space, fields, lines = env.action_space, [], []
-    foreign = env.name.partition(":")[0] in envs_jax.LIBRARIES
+    foreign, names = bool(env.action_starts), iter(env.action_names)
     for i, (part, values) in enumerate(zip(parts_of(space), decided, strict=True)):
-        start = cast(Any, env).spaces.starts[i] if foreign else 0
+        start = env.action_starts[i] if foreign else 0
         suffix = str(i) * (part is not space)
         if isinstance(part, Box):
             ranges = " ".join(map(interval, part.low, part.high))
@@ -175,6 +174,8 @@ def _action_struct(
             fields.append(f"{kind} choice{suffix}; // {start} to {start + part.n - 1}")
             shift = f"({kind}){start} + " * bool(start)
             lines.append(f"action.choice{suffix} = {shift}{values[0]};")
+        numbers = range(len(values)) if isinstance(part, Box) else range(start, start + part.n)
+        fields += [f"//   {k}: {quoted(name)}" for k, name in zip(numbers, names, strict=False)]
     if env.labels and not foreign:
         kind, labels = _literals(np.array(env.labels).tolist())
         rows = indented(f"{label}," for label in labels)

@@ -60,6 +60,8 @@ def edges(policy: Policy, wins: ArrayLike | None = None) -> list[Edge]:
     def label(target: int) -> str:
         if target >= 0:
             return f"team {target}"
+        if env.action_names and not readout:
+            return f"action {env.action_names[~target]}"
         return "act" if readout else f"action {env.labels[~target] if env.labels else ~target}"
 
     def edges_of(team: int) -> Iterator[Edge]:

@@ -37,10 +37,11 @@ def _graph(policy: Policy) -> list[str]:
     teams, learners, graph = policy.graph.team_count, policy.graph.learner_count, edges(policy)
     lines = [f"{policy.env.name}: {count(teams, 'team')}, {count(learners, 'learner')}"]
     lines += legend(policy, graph)
+    width = max(9, *(len(edge.label) for edge in graph)) if policy.env.action_names else 9
     for edge in graph:
         if edge.place == 0:
             lines += ["", f"team {edge.team}" + " (root)" * (edge is graph[0])]
-        lines += [f"  {'' if i else edge.label:<9} {row}" for i, row in enumerate(edge.lines)]
+        lines += [f"  {'' if i else edge.label:<{width}} {row}" for i, row in enumerate(edge.lines)]
     return lines
 
 
@@ -93,6 +94,7 @@ def _head(policy: Policy, readout: Readout) -> list[str]:
     if readout.shared:
         program = simplified(readout.shared, policy.machine, env.input_names)
         lines += [f"  {line}" for line in written(program)]
+    named = iter(env.action_names)
     outputs = [f"y{i}" for i in range(policy.head.width(env.action_space))]
     for place, part in enumerate(split(env.action_space, outputs)):
         match part:
@@ -101,12 +103,13 @@ def _head(policy: Policy, readout: Readout) -> list[str]:
                     names = [f"tanh({y}) plus noise of {numeral(readout.noise)}" for y in names]
                 rounding = ", then rounded" * (place in env.rounded_actions)
                 for y, bounds in zip(names, map(interval, lows, highs), strict=True):
-                    lines.append(
-                        f"Real action: {y}, clipped to ±1 and scaled to {bounds}{rounding}."
-                    )
+                    title = next(named, "Real action")
+                    lines.append(f"{title}: {y}, clipped to ±1 and scaled to {bounds}{rounding}.")
             case Sign([y]):
-                lines.append(f"Action: 1 if {y} > 0, and otherwise 0.")
+                no, yes = next(named, 0), next(named, 1)
+                lines.append(f"Action: {yes} if {y} > 0, and otherwise {no}.")
             case Largest(names):
+                names = [f"{y} ({next(named)})" for y in names] if env.action_names else names
                 lines.append(f"Action: the place of the largest of {', '.join(names)}.")
     if env.labels and env.labels != tuple(range(len(env.labels))):
         lines.append(f"The actions 0, 1... stand for {', '.join(map(str, env.labels))}.")

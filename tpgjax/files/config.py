@@ -19,9 +19,10 @@ from tpgjax.algorithms.budget import check_budget
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.evaluation.scoring import MAX_EPISODES, TEST_EPISODES, default_test_episodes
 from tpgjax.files.access import check_version, error_context, read_bytes
+from tpgjax.files.environment_file import check_savable
 from tpgjax.files.graph_file import check_head_name
 from tpgjax.files.migrations import VERSION, defaults_of, without_removed
-from tpgjax.files.policy_file import check_savable, load_policy
+from tpgjax.files.policy_file import load_policy
 
 MAX_MEGABYTES = 1
 MAX_RUNS = 10**6

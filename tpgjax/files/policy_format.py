@@ -5,6 +5,7 @@ import functools
 import json
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import pydantic
 from pydantic import Field
 
@@ -20,10 +21,21 @@ from tpgjax.programs.program import MAX_PROGRAM_LENGTH
 Pair = Annotated[List[float], Field(min_length=2, max_length=2)]  # a gain and a bias
 FORMAT, VERSION = "tpgjax-policy", 1
 NOT_FINITE = "$float"  # the key of a setting such as {"$float": "inf"}, since JSON has no inf
+PLAIN = "plain"  # the spaces of a library's environment, if they need no conversion
 MAX_MEGABYTES = 64
 MAX_LEARNERS = 2**15
 MAX_TEAMS = 2**15
 MAX_LINES, MAX_LASTING = 2**21, 2**20  # padding included, which takes no space in the file
+
+
+def to_json(content: Any) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=shortest)
+
+
+def shortest(numbers: Any) -> Any:
+    """Write an array as lists, and the float32 nearest to 9.8 as 9.8."""
+    array = np.asarray(numbers)
+    return array.astype(str).astype(float).tolist() if array.dtype.kind == "f" else array.tolist()
 
 
 class BoxRecord(Record):
@@ -47,9 +59,12 @@ def read_space(record: Any) -> Any:
 
 class EnvironmentRecord(Record):
     name: str
-    own: bool = False  # a user's class, though it has a built-in one's name
+    own: bool = False  # a user's own code, whatever its name
     inputs: List[str] = Field(min_length=1, max_length=MAX_INPUTS)
     actions: int | BoxRecord | List[int | BoxRecord]
+    action_names: List[str] = Field([], max_length=MAX_INPUTS)
+    labels: List[int | float | str] = Field([], max_length=MAX_INPUTS)  # of a user's own in JAX
+    spaces: Literal["plain"] | dict[str, Any] | None = None  # as `Spaces.described` gives them
     settings: dict[str, Any] = Field({})
 
     @pydantic.field_validator("settings")
@@ -66,7 +81,10 @@ class EnvironmentRecord(Record):
         if count > 1:
             raise InputError(f"the input {name!r:.100} appears twice")
         # JSON can hold half of a character, which could not be printed.
-        json.dumps([self.inputs, self.settings], ensure_ascii=False).encode()
+        json.dumps(
+            [self.name, self.inputs, self.action_names, self.labels, self.settings],
+            ensure_ascii=False,
+        ).encode()
         return self
 
 

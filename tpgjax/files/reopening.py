@@ -12,6 +12,7 @@ from tpgjax.algorithms.algorithm import LIMITS
 from tpgjax.files.access import check_version, error_context, read_bytes, read_object
 from tpgjax.files.checkpoints import Checkpoints
 from tpgjax.files.config import Config, read_config
+from tpgjax.files.environment_file import check_savable
 from tpgjax.files.folder import (
     CONFIG_FILE,
     IDENTITY_FILE,
@@ -22,7 +23,6 @@ from tpgjax.files.folder import (
 )
 from tpgjax.files.identity import LENGTHS, Identity, in_words
 from tpgjax.files.migrations import VERSION, added_since
-from tpgjax.files.policy_file import check_savable
 from tpgjax.files.policy_format import MAX_MEGABYTES, EnvironmentRecord, parse_record
 from tpgjax.files.stages import Stage
 

@@ -1,11 +1,13 @@
 """A trained policy."""
 
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
-from envs_jax import Environment, InputError, Space
+from envs_jax import Classification, Environment, InputError
+from envs_jax.adapters.absent import Absent
 from envs_jax.settings import brief
 from tpgjax.graphs.graph import Graph
 from tpgjax.heads.actor import GraphActor
@@ -13,6 +15,8 @@ from tpgjax.heads.head import Head
 from tpgjax.policies.agent import Agent
 from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.programs.program import Machine
+
+_NUMBERED = re.compile(r"x(\d+(_\d+)*(_is_-?\d+)?|_is_-?\d+)")  # as a space without names gives
 
 
 class Policy(NamedTuple):
@@ -68,21 +72,46 @@ def check_graph(policy: Policy, purpose: str) -> None:
         raise InputError(f"a feature agent has no graph to {purpose}")
 
 
-def check_inputs(inputs: Sequence[str], env: Environment) -> None:
-    """Refuse an environment whose inputs are not those of a policy."""
-    if tuple(env.input_names) != tuple(inputs):
-        raise InputError(
-            f"this policy takes the inputs {list(inputs)!s:.200}, "
-            f"but {env.name} gives {list(env.input_names)!s:.200}"
-        )
+def check_inputs(inputs: Sequence[str], env: Environment, exactly: bool = False) -> None:
+    """Refuse an environment whose inputs are not a policy's. Mere numbers agree with any names."""
+    ours, theirs = list(inputs), list(env.input_names)
+    is_numbered = [all(map(_NUMBERED.fullmatch, names)) for names in (ours, theirs)]
+    is_as_long = len(ours) == len(theirs)
+    if ours == theirs or (is_as_long and sum(is_numbered) == 1 and not exactly):
+        return
+    message = f"this policy takes the inputs {ours!s:.200}, but {env.name} gives {theirs!s:.200}"
+    if sorted(ours) == sorted(theirs):
+        raise InputError(f"{message}; put them in the policy's order")
+    raise InputError(message + "; if they mean the same, give it these input_names" * is_as_long)
 
 
-def check_fit(name: str, inputs: Sequence[str], space: Space, env: Environment) -> None:
-    """Refuse an environment other than the one that a policy was made for."""
-    if env.name != name:
-        raise InputError(f"this policy is for the environment {name!r:.100}, not {env.name!r}")
-    check_inputs(inputs, env)
-    if env.action_space != space:
+def check_fit(trained: Environment, env: Environment) -> None:
+    """Refuse an environment in which a policy that was trained in another would be wrong."""
+    if isinstance(env, Absent):
+        raise InputError(env.reason)
+    has_samples = Classification.name in (trained.name, env.name)
+    if has_samples and env.name != trained.name:
         raise InputError(
-            f"this policy's actions are {space!s:.200}, but {name} takes {env.action_space}"
+            f"this policy is for the environment {trained.name!r:.100}, not {env.name!r}"
         )
+    check_inputs(trained.input_names, env, exactly=has_samples)
+    pairs: list[tuple[Any, Any]] = [(trained.action_space, env.action_space)]
+    if trained.action_names and env.action_names:
+        pairs.append((list(trained.action_names), list(env.action_names)))
+    if not has_samples:
+        pairs.append((_numbering(trained), _numbering(env)))
+    for ours, theirs in pairs:
+        if ours != theirs:
+            raise InputError(
+                f"this policy's actions are {ours!s:.200}, but {env.name} takes {theirs!s:.200}"
+            )
+
+
+def _numbering(env: Environment) -> str:
+    """Say how a library takes the actions, if not just as they are."""
+    if not env.action_starts:
+        return "as they are"
+    if env.labels and env.labels != tuple(range(len(env.labels))):
+        return str(env.labels)
+    starts = f"numbered from {env.action_starts}" if any(env.action_starts) else "as they are"
+    return starts + ", and rounded" * bool(env.rounded_actions)

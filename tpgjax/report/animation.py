@@ -1,6 +1,5 @@
 """One episode of a policy as a small GIF."""
 
-import itertools
 import math
 from typing import Any, NoReturn
 
@@ -8,9 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from envs_jax import Environment, InputError
+from envs_jax import Environment, InputError, make
 from tpgjax.backend.random import random_bits
-from tpgjax.evaluation.tracing import checked_episodes, one_episode
+from tpgjax.evaluation.tracing import checked_episodes, one_episode, steps_in
 from tpgjax.policies.policy import AnyPolicy
 from tpgjax.report import painting
 
@@ -20,18 +19,17 @@ _SECONDS, _SLOWEST_FRAME = 10, 0.15
 _Episode = tuple[dict[int, Any], np.ndarray]  # the pictures at some steps, and all the rewards
 
 
-def animation(policy: AnyPolicy, env: Environment, key: Array) -> bytes:
+def animation(policy: AnyPolicy, env: Any, key: Array) -> bytes:
     """Return a GIF of the first episode that `evaluate` would play, with its step and return.
 
-    It lasts at most about 10 seconds, so a long episode skips steps. In Gymnasium, a policy's own
-    random numbers differ from those in `evaluate`.
+    It lasts at most about 10 seconds, so a long episode skips steps.
 
     >>> import envs_jax, jax, tpgjax
     >>> policy = tpgjax.train(tpgjax.TPG(envs_jax.make("cartpole")), generations=1).policy
     >>> tpgjax.animation(policy, policy.env, jax.random.key(0))[:6]
     b'GIF89a'
     """
-    checked_episodes(policy, env, key, 1)
+    checked_episodes(policy, env := make(env), key, 1)
     try:
         pictures, rewards = (_rendered if env.on_host else _drawn)(policy, env, key)
     except InputError as error:
@@ -70,19 +68,17 @@ def _drawn(policy: AnyPolicy, env: Environment, key: Array) -> _Episode:
 
 
 def _rendered(policy: AnyPolicy, env: Any, key: Array) -> _Episode:
-    seed, agent_seed = np.asarray(random_bits(key, 1, 2))[0].tolist()
-    agent, rewards, stride = policy.agent(agent_seed), [], 1
+    rewards, stride = [], 1
     with env.filmed() as simulator:
-        obs, _ = simulator.reset(seed=seed)
+        steps = steps_in(simulator, env, policy, np.asarray(random_bits(key, 1, 2))[0])
         pictures = {0: painting.shrunk(simulator.render())}
-        for step in itertools.count(1):
-            obs, reward, terminated, truncated, _ = simulator.step(agent(obs))
-            rewards.append(reward)
-            if terminated or truncated or step % stride == 0:
-                pictures[step] = painting.shrunk(simulator.render())
-            if terminated or truncated:
-                break
+        for count, step in enumerate(steps, 1):
             if len(pictures) == MAX_FRAMES:  # The episode's length is not known beforehand.
                 stride *= 2
                 pictures = {at: each for at, each in pictures.items() if at % stride == 0}
+            rewards.append(step.reward)
+            if count % stride == 0:
+                pictures[count] = painting.shrunk(simulator.render())
+        if len(rewards) not in pictures:
+            pictures[len(rewards)] = painting.shrunk(simulator.render())
     return pictures, np.array(rewards, float)

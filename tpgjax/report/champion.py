@@ -7,6 +7,7 @@ import jax
 from matplotlib.figure import Figure
 
 from envs_jax import Classification, InputError
+from envs_jax.adapters.absent import Absent
 from tpgjax.backend.random import seed_key
 from tpgjax.evaluation.usage import wins
 from tpgjax.export.edges import busiest, edges
@@ -45,6 +46,8 @@ def champion(policy: AnyPolicy, notes: list[str]) -> dict[str, Any]:
 def _graph(policy: Policy, key: jax.Array, notes: list[str]) -> dict[str, Any]:
     if isinstance(env := policy.env, Classification) and not len(env.y):
         notes.append("A policy file holds no samples. To see which edges are used, pass --env.")
+        counts = None
+    elif isinstance(env, Absent):  # The note on the episode says what to pass.
         counts = None
     else:
         counts = wins(policy, env, key, _SAMPLES if isinstance(env, Classification) else _EPISODES)

@@ -105,7 +105,7 @@ def draw(policy: FeaturePolicy, shown: list[Panel]) -> Figure:
             _lines(axes, panel)
         else:
             _map(axes, panel, strongest)
-    labels = policy.env.labels or range(policy.weights.shape[1])
+    labels = policy.env.action_names or policy.env.labels or range(policy.weights.shape[1])
     actions = {f"action {a}": Patch(color=ink) for a, ink in zip(labels, COLOURS, strict=False)}
     add_legend(figure, actions, columns=max(3, 3 * columns - 1))
     return figure
