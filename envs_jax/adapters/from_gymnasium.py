@@ -146,7 +146,7 @@ def _made(source: Source, name: str, settings: dict[str, Any]) -> Gymnasium:
                     raise InputError(f"{name} must make a new environment on each call")
     if own.setdefault("max_steps", limit or (None if source.id else sources.USUAL_LIMIT)) is None:
         raise InputError(f"{name} has no time limit, so set its max_steps")
-    names = {
+    names: dict[str, Any] = {
         "input_names": _fitting(inputs, len(spaces.input_names)) or spaces.input_names,
         "action_names": _fitting(actions, name_count(spaces.action_space)),
     }

@@ -153,9 +153,11 @@ def _limited(env: gymnasium.Env, steps: int) -> gymnasium.Env:
 class _UsualLimit(TimeLimit):
     """Says when it ends an episode, since the environment may have had a later end in mind."""
 
+    _elapsed_steps: Any
+
     def step(self, action: Any) -> Any:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self._elapsed_steps += 1  # type: ignore[operator]
+        self._elapsed_steps += 1
         if self._elapsed_steps >= USUAL_LIMIT and not (terminated or truncated):
             truncated = True
             _say_cut(type(self.unwrapped).__name__)

@@ -78,7 +78,8 @@ def test_each_kind_gives_copies_that_play_alike(given, settings, name):
 
 def test_an_environment_without_a_limit_gets_one_and_is_told(caplog):
     unlimited = type("Unlimited", (Tank,), {})
-    assert len(rewards(envs_jax.make(unlimited, max_steps=4).single())) == 4 and not caplog.text
+    assert len(rewards(envs_jax.make(unlimited, max_steps=4).single())) == 4
+    assert not caplog.text
     assert len(rewards(envs_jax.make(unlimited).single())) == 1000
     assert "Unlimited has no TimeLimit" in caplog.text
 
@@ -183,7 +184,8 @@ def test_a_run_knows_its_environment():
 
     used, edited = wrapped(), type("Bonus", (Bonus,), {"step": lambda self, a: self.env.step(a)})
     used.reset()
-    assert not differences(wrapped(), used) and not differences(wrapped, wrapped)
+    assert not differences(wrapped(), used)
+    assert not differences(wrapped, wrapped)
     assert differences(wrapped(), wrapped(0.2))
     assert differences(Bonus(Tank(), 1), Bonus(Tank(), 2))
     assert differences(Bonus(Tank()), edited(Tank()))
@@ -248,6 +250,7 @@ def test_mujoco_names_follow_the_simulator(id, settings):
             truth[f"{joint.name}_vel"] = joint.qvel[0]
             truth[f"{joint.name}_force"] = joint.qfrc_actuator[0]
     seen = {name: x for name, x in zip(env.input_names, obs, strict=True) if name in truth}
-    assert len(seen) >= 4 and seen == pytest.approx({name: truth[name] for name in seen})
+    assert len(seen) >= 4
+    assert seen == pytest.approx({name: truth[name] for name in seen})
     forces = [truth[f"{name}_force"] for name in env.action_names]
     assert forces == pytest.approx(action * model.actuator_gear[:, 0])

@@ -88,7 +88,8 @@ def test_a_file_with_numbered_inputs_keeps_them(tmp_path):
     assert [policy.agent()({"x1": x1, "x0": 0}) for x1 in (-1, 1)] == [0, 1]
     tpgjax.save_policy(policy, tmp_path / "again.json")
     in_jax = tpgjax.load_policy(tmp_path / "again.json", "mountain-car")
-    assert "velocity" in tpgjax.listing(in_jax) and "x1" in tpgjax.listing(policy)
+    assert "velocity" in tpgjax.listing(in_jax)
+    assert "x1" in tpgjax.listing(policy)
 
 
 @pytest.mark.parametrize("is_random", [False, True])
@@ -99,7 +100,9 @@ def test_trace_has_the_episodes_of_evaluate(is_random, tmp_path):
         content["learners"][1]["program"] += ["write", "read r0 m0"]
         policy = load_content(tmp_path, content)
     record = tpgjax.trace(policy, plain, KEY, 5)
-    assert record.obs.shape == (5, 10, 2) and record.alive.all() and 0 < record.action.mean() < 1
+    assert record.obs.shape == (5, 10, 2)
+    assert record.alive.all()
+    assert 0 < record.action.mean() < 1
     np.testing.assert_allclose(record.reward.sum(1), tpgjax.evaluate(policy, env, KEY, 5), 1e-6)
     if not is_random:
         np.testing.assert_array_equal(record.action, record.obs[..., 1] > record.obs[..., 0])
@@ -108,7 +111,8 @@ def test_trace_has_the_episodes_of_evaluate(is_random, tmp_path):
 def test_trace_marks_the_end_of_an_episode(tmp_path):
     policy = policy_for(env := envs_jax.make("gymnasium:CartPole-v1"), tmp_path)
     lengths = tpgjax.trace(policy, env, KEY, 3).alive.sum(1)
-    assert lengths.tolist() == tpgjax.evaluate(policy, env, KEY, 3).tolist() and lengths.max() < 500
+    assert lengths.tolist() == tpgjax.evaluate(policy, env, KEY, 3).tolist()
+    assert lengths.max() < 500
 
 
 def test_show_and_export_need_no_environment(tmp_path, tpgjax_command, monkeypatch):
@@ -123,8 +127,8 @@ def test_show_and_export_need_no_environment(tmp_path, tpgjax_command, monkeypat
 
 
 def test_nor_do_they_for_an_environment_in_jax(tmp_path):
-    guess_policy(tmp_path, type("Labelled", (Guess,), {"labels": ("no", "yes")})())
-    tpgjax.save_policy(tpgjax.load_policy(tmp_path / "policy.json"), tmp_path / "again.json")
+    env = type("Labelled", (Guess,), {"labels": ("no", "yes")})()
+    tpgjax.save_policy(guess_policy(tmp_path, env), tmp_path / "again.json")
     policy = tpgjax.load_policy(tmp_path / "again.json")
     assert "action yes" in tpgjax.listing(policy)
     assert {str(policy.agent()([sign, 0])) for sign in (-1, 1)} == {"no", "yes"}

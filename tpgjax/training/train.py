@@ -137,7 +137,7 @@ def _going_on(algo: Algorithm, seed: int, result: Result) -> Run:
     for name in algo.given & before.keys():
         if algo.settings()[name].static and before[name] != getattr(algo, name):
             raise InputError(f"{name} differs from the result's; try start=result.policy")
-    check_fit(old.env.name, old.env.input_names, old.env.action_space, algo.env)
+    check_fit(old.env, algo.env)
     # Another budget would have given other defaults.
     algo = algo.replace(**{name: before[name] for name in before.keys() - algo.given})
     algo = algo.after(vars(old)["base"]) if algo.earlier_stage() else algo
