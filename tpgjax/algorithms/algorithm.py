@@ -5,7 +5,7 @@ import contextlib
 import copy
 import dataclasses
 import math
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import jax.numpy as jnp
 from jax import Array
@@ -17,7 +17,7 @@ from tpgjax.algorithms.budget import MEASURING, Costs
 from tpgjax.algorithms.defaults import defaults
 from tpgjax.evaluation.ranges import Ranges, is_traced, measure_inputs
 from tpgjax.graphs.graph import Graph
-from tpgjax.policies.policy import AnyPolicy
+from tpgjax.policies.policy import AnyPolicy, check_policy
 
 StateT = TypeVar("StateT")
 InfoT = TypeVar("InfoT")
@@ -73,6 +73,7 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
     budget_shares: ClassVar[dict[tuple[str, ...], float]] = {}
 
     env: Environment
+    start: PolicyT | None = part(static=False)  # a policy to seed the population from
     allowance: Array | None = derived()  # the most episodes that the next call may play
     generations: int = setting(40, "Generations that `train` runs.", 1, 10**7)
     steps: int = setting(0, "Budget of simulated steps; 0 for none.", 0, 10**15, static=True)
@@ -112,6 +113,8 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
         vars(self)["env"] = make(self.env)
         super().__post_init__()
         look_up("ranges", self.ranges, RANGES)
+        if self._has_start:
+            check_policy(cast(PolicyT, self.start))
         resolved = defaults(self, self.preset_name)
         vars(self).update({name: resolved[name] for name in resolved.keys() - self.given})
 
@@ -150,6 +153,15 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
     def least_defaults(self) -> dict[str, int]:
         """Return lower bounds for the defaults of sizes that must suit the task."""
         return {}
+
+    def start_defaults(self) -> dict[str, Any]:
+        """Return the defaults that suit `start`. An algorithm that can use one overrides this."""
+        raise InputError(f"{self.name} cannot start from a policy")
+
+    @property
+    def _has_start(self) -> bool:
+        """Whether there is a policy to start from that can be inspected."""
+        return self.start is not None and not is_traced(self.start)
 
     def _check_size(self, *names: str, most: int) -> None:
         """Settings that are each in range can together ask for terabytes."""

@@ -44,6 +44,9 @@ def defaults(algo: "Algorithm", preset: str | None) -> dict[str, Any]:
             free = {name: values[name] for name in names if name in declared.keys() - algo.given}
             others = math.prod(getattr(algo, name) for name in names if name not in free)
             values |= _shrunk(free, share * algo.steps / algo.env.max_steps, others)
+    for name, value in algo.start_defaults().items() if algo._has_start else ():
+        if name in declared and preset is None:
+            values[name] = max(values[name], value) if name.startswith("max_") else value
     if algo.limits:
         values[algo.length_name] = declared[algo.length_name].high
     return {name: values[name] for name in declared}

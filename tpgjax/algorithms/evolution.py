@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -23,12 +24,14 @@ from tpgjax.backend.fingerprints import distinct
 from tpgjax.backend.tables import compact, gather, length, positions, renumber, resize, tree_where
 from tpgjax.evaluation import evaluator_for
 from tpgjax.evaluation.evaluator import Evaluator, Lineup, play_lineup
+from tpgjax.evaluation.ranges import is_traced
 from tpgjax.graphs.breeding import Breeder
 from tpgjax.graphs.graph import ATOMIC, Graph
+from tpgjax.graphs.seeding import with_graph
 from tpgjax.heads.actor import GraphActor
 from tpgjax.heads.head import Head
 from tpgjax.learning.returns import finite_or_lowest
-from tpgjax.policies.policy import Policy
+from tpgjax.policies.policy import Policy, check_fit
 from tpgjax.selection.selection import Population, Selection, as_selection
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -66,6 +69,32 @@ class Evolution(GraphSettings[TPGState]):
             raise InputError(f"head must be an instance of tpgjax.Head, not {self.head!r:.100}")
         super().__post_init__()
         self.parts.head.check(self._unscaled_machine, self.env.action_space)
+        if self._has_start:
+            self._check_start(cast(Policy, self.start))
+
+    def _check_start(self, start: Policy) -> None:
+        """Refuse a policy that would not act in this population as it does alone."""
+        check_fit(start.env.name, start.env.input_names, start.env.action_space, self.env)
+        head, machine = self.parts.head, self._unscaled_machine
+        if start.head.name != head.name:
+            raise InputError(
+                f"the start's head is {start.head.name}, and that of {self.name} is {head.name}; "
+                "choose the algorithm that made it"
+            )
+        mine, its = (jax.tree.leaves(each) for each in (head, start.head))
+        if not is_traced(head) and (
+            [*map(np.shape, mine)] != [*map(np.shape, its)] or not all(map(np.allclose, mine, its))
+        ):
+            raise InputError("the start's head has other parameters; pass them as head= or params=")
+        needs = self.start_defaults()
+        wrong = [n for n in ("max_length", "max_team_size") if getattr(self, n) < needs[n]]
+        sizes = "registers", "memory", "lasting_registers"
+        wrong += [n for n in sizes if getattr(machine, n) != getattr(start.machine, n)]
+        for name in wrong:
+            raise InputError(f"the start needs {name} = {needs[name]}, not {getattr(self, name)}")
+        for each in start.machine.instructions:
+            if each not in machine.instructions:
+                raise InputError(f"the start needs {each.name}; set instructions or constants")
 
     @abc.abstractmethod
     def default_head(self) -> Head: ...
@@ -105,14 +134,23 @@ class Evolution(GraphSettings[TPGState]):
         teams = 2 * self.roots + 200
         learners = max(self.max_team_size * (self.roots // 2 + 100), 2 * self.roots)
         founding_key, key = jax.random.split(key)
+        graph = self.breeder.first_graph(founding_key, self.survivor_count, learners, teams)
+        survivors = jnp.arange(self.roots, dtype=jnp.int32)
+        if start := self.start:
+            graph = with_graph(graph, self.machine, start.graph, start.machine)
+            # Half of the first children are its own, and the others keep the population varied.
+            survivors = jnp.where(
+                2 * survivors < self.survivor_count, graph.team_count - 1, survivors
+            )
+            teams = length(graph.teams)
         state = TPGState(
             key=key,
             generation=jnp.int32(0),
-            graph=self.breeder.first_graph(founding_key, self.survivor_count, learners, teams),
+            graph=graph,
             scores=jnp.zeros((teams, self.episodes), jnp.float32),
             due=jnp.zeros(teams, jnp.int32),
             plays=jnp.zeros(teams, jnp.int32) if self.averaging else None,
-            survivors=jnp.arange(self.roots, dtype=jnp.int32),
+            survivors=survivors,
             overflow=jnp.bool_(False),
             selection=self.parts.selection.init(),
         )

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from envs_jax import Environment, InputError, setting
@@ -14,7 +15,8 @@ from tpgjax.evaluation.evaluator import Evaluator
 from tpgjax.evaluation.ranges import Ranges
 from tpgjax.graphs.graph import MAX_TEAM_SIZE
 from tpgjax.graphs.mutation import TeamRules
-from tpgjax.policies.policy import Policy
+from tpgjax.graphs.seeding import inputs_named, programs_of
+from tpgjax.policies.policy import Policy, check_graph
 from tpgjax.programs.instructions import CONSTANTS, INSTRUCTION_SETS, Instruction
 from tpgjax.programs.memory import MEMORIES
 from tpgjax.programs.mutation import ProgramRules
@@ -136,6 +138,23 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
         if len(set(self.env.input_names)) < self._unscaled_machine.inputs:
             raise InputError(f"{self.env.name} has two inputs of the same name")
 
+    def start_defaults(self) -> dict[str, Any]:
+        assert self.start is not None
+        check_graph(self.start, f"seed {self.name}")
+        machine, graph = self.start.machine, jax.device_get(self.start.graph)
+        lengths = [each.length[: graph.learner_count].max() for each in programs_of(graph)]
+        values: dict[str, Any] = {
+            "registers": machine.registers,
+            "lasting_registers": machine.lasting_registers,
+            "memory": next((k for k, v in MEMORIES.items() if v == machine.memory), machine.memory),
+            "max_length": int(max(lengths)),
+            "max_team_size": int(graph.teams.size[: graph.team_count].max()),
+        }
+        plain = tuple(each for each in machine.arithmetic if each not in CONSTANTS)
+        sets = [name for name, each in INSTRUCTION_SETS.items() if each == plain]
+        values |= {"constants": True} if plain != machine.arithmetic else {}
+        return values | ({"instructions": sets[0]} if sets else {})
+
     def _stage(self, kind: type[Stage], env: Environment, *arguments: Any) -> Stage:
         """Return an algorithm of another kind, with the settings and parts that this one has."""
         names = [*kind.settings(), *GraphSettings.part_names()]
@@ -156,7 +175,17 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
         return self.scale_inputs and super().measures_inputs
 
     def fitted_to(self, ranges: Ranges) -> Self:
-        return self._with(scaling=jax.device_get(measured_scaling(ranges.usual, self.env.ranges())))
+        scaling = self._keeping_start(measured_scaling(ranges.usual, self.env.ranges()))
+        return self._with(scaling=jax.device_get(scaling))
+
+    def _keeping_start(self, scaling: Array | None) -> Array | None:
+        """Give the inputs that `start` reads the scaling that it knows."""
+        if self.start is None or (scaling is None and self.start.machine.scaling is None):
+            return scaling
+        machine = self.start.machine
+        plain = jnp.tile(jnp.float32([1, 0]), (machine.inputs, 1))
+        known, own = (plain if each is None else each for each in (machine.scaling, scaling))
+        return jnp.where(inputs_named(machine, self.start.graph)[:, None], known, own)
 
     @property
     def machine(self) -> Machine:
@@ -165,6 +194,7 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
             scaling = measured_scaling(self.input_ranges().usual, self.env.ranges())
         elif scaling is None and self.scale_inputs:
             scaling = unit_scaling(*self.env.ranges())
+        scaling = self._keeping_start(scaling) if self.scaling is None else scaling
         return self._unscaled_machine.replace(scaling=scaling)
 
     @property

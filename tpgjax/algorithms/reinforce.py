@@ -113,6 +113,8 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         if task is None:
             raise InputError(f"{self.env.name} has no discrete form to evolve on, so give a base")
         check_inputs(task.input_names, self.env)
+        if self.start is not None and self.earlier_stage() is None:  # which checks it
+            raise InputError("start seeds the evolution of a base, so give only one of the two")
         features = FEWEST_FEATURES if self.base is None else self._base.layout.features
         size = self.env.max_steps * self.batch * features
         check_number("max_steps × batch × features", size, int, 1, MAX_EXPERIENCE)
@@ -131,6 +133,9 @@ class TPGReinforce(GraphSettings[ReinforceState]):
             return None
         halves = {"steps": -(-self.steps // 2), "seconds": self.seconds / 2}
         return self._stage(TPG, task).replace(**halves)
+
+    def after(self, policy: Any) -> "TPGReinforce":
+        return self.replace(base=policy, start=None)
 
     def init(self, key: Array) -> ReinforceState:
         # Evolution has used the first keys of this seed.

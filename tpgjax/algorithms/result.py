@@ -26,7 +26,7 @@ class Result(_Fields[StateT, InfoT, PolicyT]):
     algo: Algorithm | None = None
     ranges: Ranges | None = None
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc]
+    def _replace(self, **changes: Any) -> Self:
         changed = super()._replace(**changes)
         vars(changed).update(vars(self))
         return changed

@@ -56,6 +56,7 @@ def command(
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.")] = None,
     runs: Annotated[int | None, Option(help="How many seeds to train; 1 by default.")] = None,
     base: Annotated[Path | None, Option(help="A policy whose bids to learn from.")] = None,
+    start: Annotated[Path | None, Option(help="A policy to seed the population from.")] = None,
     out: Out = None,
 ) -> Plan:
     """Evolve a policy, test it, and save it."""
@@ -71,6 +72,7 @@ def command(
         "seed": seed,
         "runs": runs,
         "base": base,
+        "start": start,
     }
     given = {"environment": env} | (read_config(config) if config else {})
     given |= dict(map(_assignment, assignments or []))

@@ -120,7 +120,7 @@ def _random_actions(space: Space, keys: Array, time: Array) -> Any:
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
-def _in_jax(env: Environment, episodes: int) -> tuple[Ranges, Array]:
+def _in_jax(env: Environment, episodes: int) -> tuple[Ranges, Any]:
     """Keep one observation of each episode, drawn evenly, and one of its first steps."""
     starts = Starts.draw(env, jax.random.key(0), episodes)
     keys, states, first = jax.tree.map(lambda each: jnp.concatenate([each, each]), starts)

@@ -14,7 +14,7 @@ from envs_jax import Environment, InputError
 from envs_jax.checks import check_own
 from envs_jax.own_code import imported
 from envs_jax.settings import check_number, look_up, unknown
-from tpgjax.algorithms import ALGORITHMS, Algorithm, best_for
+from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
 from tpgjax.algorithms.budget import check_budget
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.evaluation.scoring import MAX_EPISODES, TEST_EPISODES, default_test_episodes
@@ -27,7 +27,7 @@ from tpgjax.files.policy_file import load_policy
 MAX_MEGABYTES = 1
 MAX_RUNS = 10**6
 _KEYS = "version", "environment", "algorithm", "preset", "seed", "runs", "base", "test_episodes"
-BASE_FILE = "base.json"
+BASE_FILE, START_FILE = "base.json", "start.json"
 _DEEPEST = 16
 # tomllib's time and memory grow with the square of the number of dots in a key.
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
@@ -75,7 +75,7 @@ class Config:
             "instructions",
             *parts,
             *(name for name, each in declared.items() if each.choices),
-        }
+        } - {"start"}
         names = {key: str(given[key]) for key in sorted(choices) if ":" in str(given.get(key))}
         own = {key: imported(name) for key, name in names.items()}
         settings = {k: v for k, v in (given | own).items() if k in declared or k in parts}
@@ -87,6 +87,12 @@ class Config:
                     f"{algorithm.name} takes no base policy; did you mean 'tpg-reinforce'?"
                 )
             settings["base"] = _load_base(str(given["base"]), env, own.get("instructions"))
+        if "start" in given:
+            task = env.discrete() or env if algorithm is TPGReinforce else env
+            instructions = _own_instructions(own.get("instructions"))
+            settings["start"] = load_policy(
+                str(given["start"]), task, instructions, head=own.get("head")
+            )
         if "preset" in given:
             algo = algorithm.preset(given["preset"], env, **settings)
         else:
@@ -119,6 +125,7 @@ class Config:
         algo, seeds, base = self.algo, self.seeds, self.base
         head = {"version": VERSION, "environment": algo.env.name, "algorithm": algo.name}
         head |= {"seed": seeds.start, "runs": len(seeds)} | ({"base": BASE_FILE} if base else {})
+        head |= {"start": START_FILE} if algo.start else {}
         head |= {"test_episodes": self.test_episodes}
         return tomli_w.dumps(head | algo.values() | self.names | {"env": algo.env.values()})
 
@@ -129,8 +136,12 @@ def runs_of(given: dict[str, Any]) -> int:
 
 def _load_base(path: str, env: Environment, instructions: Any) -> Any:
     is_own = env.name not in envs_jax.ENVIRONMENTS
-    own = instructions if isinstance(instructions, list | tuple) else ()
-    return load_policy(path, env.discrete() or env if is_own else None, own)
+    task = env.discrete() or env if is_own else None
+    return load_policy(path, task, _own_instructions(instructions))
+
+
+def _own_instructions(instructions: Any) -> Any:
+    return instructions if isinstance(instructions, list | tuple) else ()
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -140,8 +151,8 @@ def read_config(path: Path) -> dict[str, Any]:
         if _ENDLESS_KEY.search(text):
             raise InputError("nested too deeply")
         _check_value(given := tomllib.loads(text))
-        if "base" in given:
-            given["base"] = path.parent / str(given["base"])
+        for key in given.keys() & {"base", "start"}:
+            given[key] = path.parent / str(given[key])
         return flatten(given)
 
 

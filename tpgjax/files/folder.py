@@ -16,7 +16,7 @@ from envs_jax.own_code.digests import digest
 from envs_jax.settings import LARGEST
 from tpgjax.backend.random import MAX_SEED
 from tpgjax.files.access import List, check_version, error_context, read_object, write_text
-from tpgjax.files.config import BASE_FILE, Config, read_config, runs_of
+from tpgjax.files.config import BASE_FILE, START_FILE, Config, read_config, runs_of
 from tpgjax.files.identity import LENGTHS, Identity
 from tpgjax.files.metrics import Metrics
 from tpgjax.files.policy_file import save_policy
@@ -50,7 +50,9 @@ def new_folder(name: str) -> Path:
 
 def refuse_used(path: Path) -> None:
     """Raise if a folder already holds a run or a sweep."""
-    if any(any(path.glob(pattern)) for pattern in (*_CONTENTS, f"point-*/{METRICS_FILE}")):
+    if any(
+        any(path.glob(pattern)) for pattern in (*_CONTENTS, START_FILE, f"point-*/{METRICS_FILE}")
+    ):
         raise InputError(
             f"{path}: already holds a run; choose another folder, or `tpgjax resume` it"
         )
@@ -124,6 +126,8 @@ class RunFolder:
         if self.config.base:
             save_policy(self.config.base, self.path / BASE_FILE)
         algo = self.config.algo
+        if algo.start:
+            save_policy(algo.start, self.path / START_FILE)
         lengths = {name: value for name, value in algo.values().items() if name in LENGTHS}
         write_text(self.path / CONFIG_FILE, self.config.toml())
         identity = Identity.of(algo)._asdict() | {"seed": self.config.seeds.start, **lengths}

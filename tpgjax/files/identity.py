@@ -12,8 +12,10 @@ from envs_jax.own_code.digests import Digester, digest
 from tpgjax.algorithms import Algorithm
 from tpgjax.algorithms.algorithm import LIMITS
 from tpgjax.algorithms.reinforce import Frozen
+from tpgjax.files.feature_file import describe_features
 from tpgjax.files.graph_file import describe_graph
 from tpgjax.files.migrations import VERSION, added_since
+from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.policies.policy import Policy
 
 LENGTHS = "generations", "rounds", *LIMITS  # the settings that a resumed run may raise
@@ -80,6 +82,8 @@ def _fields(owner: Any) -> dict[str, Any]:
     given = {name: getattr(owner, name) for name in fields if name != "env"}
     if "base" in given:
         given["base"] = _described(getattr(owner, "graph", None) or owner.base)
+    if isinstance(owner, Algorithm):
+        given["start"] = _described(owner.start)
     return {name: value for name, value in given.items() if value is not None} | owner.values()
 
 
@@ -106,6 +110,8 @@ def _is_table(value: Any) -> bool:
 def _described(base: Any) -> Any:
     """Introns and padding do not count, since a run folder's copy of its base has none."""
     policy = base.policy if isinstance(base, Frozen) else base
+    if isinstance(policy, FeaturePolicy):
+        return describe_features(policy)
     return describe_graph(policy) if isinstance(policy, Policy) else base
 
 

@@ -35,7 +35,7 @@ class Sweep(NamedTuple):
             grid = flatten(grid)
             check_number("the number of settings in the grid", len(grid), int, 1, MAX_KEYS)
             for key, values in grid.items():
-                if key in ("seed", "runs", "base", "version"):
+                if key in ("seed", "runs", "base", "start", "version"):
                     raise InputError(f"{key} cannot be in the grid; `runs` counts the seeds")
                 if key in given:
                     raise InputError(f"{key!s:.100} is both in the grid and outside it")

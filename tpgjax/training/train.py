@@ -139,7 +139,7 @@ def _going_on(algo: Algorithm, seed: int, result: Result) -> Run:
             raise InputError(f"{name} differs from the result's; try start=result.policy")
     check_fit(old.env, algo.env)
     # Another budget would have given other defaults.
-    algo = algo.replace(**{name: before[name] for name in before.keys() - algo.given})
+    algo = algo.replace(start=old.start, **{k: before[k] for k in before.keys() - algo.given})
     algo = algo.after(vars(old)["base"]) if algo.earlier_stage() else algo
     history = [type(result.history)(*row) for row in zip(*result.history, strict=True)]
     return Run(
