@@ -74,7 +74,7 @@ class Evolution(GraphSettings[TPGState]):
 
     def _check_start(self, start: Policy) -> None:
         """Refuse a policy that would not act in this population as it does alone."""
-        check_fit(start.env.name, start.env.input_names, start.env.action_space, self.env)
+        check_fit(start.env, self.env)
         head, machine = self.parts.head, self._unscaled_machine
         if start.head.name != head.name:
             raise InputError(
