@@ -19,7 +19,7 @@ KEY = jax.random.key(0)
 
 @pytest.fixture
 def hurried(monkeypatch):
-    """With few interpreter steps and lanes, decisions take several calls and lanes several episodes."""
+    """With few steps and lanes, a decision takes several calls, and a lane several jobs."""
     monkeypatch.setattr(tpgjax.graphs.lock_step_walk, "STEPS_PER_CALL", 2)
     monkeypatch.setattr(lock_step, "_MAX_LANES", 7)
 

@@ -178,7 +178,7 @@ class Evolution(GraphSettings[TPGState]):
         lineup, rows = self.line_up(candidates)
         evaluator = self.parts.evaluator
         scores, mask, steps, moments = play_lineup(evaluator, self.env, lineup, self.episodes)
-        scores, mask = gather((scores, mask), rows)
+        scores, mask = gather((scores, mask if evaluator.skips_episodes else None), rows)
         overflow = cast(GraphActor, lineup.actor).overflow
         return Results(candidates, scores, steps, overflow, mask, moments)
 

@@ -102,6 +102,8 @@ class BidGP(_LoneLearners):
 class _Likelihood(Evaluator):
     """Scores a learner by the log-likelihood of "this is my class", with its bid as log-odds."""
 
+    skips_episodes = False
+
     def __call__(self, env: Environment, lineup: Lineup, episodes: int) -> Evaluation:
         actor, teams, size, key = lineup
         assert isinstance(actor, GraphActor)

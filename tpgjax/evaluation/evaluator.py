@@ -94,6 +94,7 @@ class Evaluator(abc.ABC):
     """
 
     on_host: ClassVar[bool] = False
+    skips_episodes: ClassVar[bool] = True  # If it never does, its mask need not be read.
 
     def open(self, env: Environment) -> contextlib.AbstractContextManager[Any]:
         """Return a context that `train` stays in for a whole run, such as a pool of workers."""

@@ -24,6 +24,8 @@ class InJax(Evaluator):
     moments: bool = False
     typical_size: int | None = None
 
+    skips_episodes = False
+
     def __call__(self, env: Environment, lineup: Lineup, episodes: int) -> Evaluation:
         actor, teams, size, key = lineup
         starts = Starts.draw(env, key, episodes)

@@ -41,6 +41,7 @@ class InSimulator(Evaluator):
     moments: bool = False
 
     on_host = True
+    skips_episodes = False
 
     def open(self, env: Environment) -> contextlib.AbstractContextManager[Any]:
         return workers.session(env)
