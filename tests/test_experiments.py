@@ -80,6 +80,7 @@ def test_the_feature_paper(run, name, tmp_path):
         ("exported", "| tpg | cartpole |  | 0 |"),
         ("gpu", "M/s"),
         ("agent", "reset"),
+        ("workers", "a worker takes"),
     ],
 )
 def test_benchmarks(run, name, output, tmp_path, monkeypatch):
