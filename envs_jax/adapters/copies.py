@@ -1,5 +1,7 @@
 """Copies of a Gymnasium environment, whose results are checked and stacked."""
 
+import sys
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
@@ -84,6 +86,7 @@ class Copies:
         for lane, seed in zip(lanes, seeds, strict=True):
             if lane not in self._copies:
                 self._copies[lane] = self.env.single()
+                _warn_once_for_mujoco()
             observations.append(self._copies[lane].reset(seed=int(seed))[0])
         return self._inputs(observations)
 
@@ -105,6 +108,12 @@ class Copies:
                 jax.tree.map(lambda *parts: np.array(parts), *observations)
             )
         return self.env.spaces.inputs(np.array(observations))
+
+
+def _warn_once_for_mujoco() -> None:
+    """MuJoCo would print each warning for each copy, and add it to a file in this folder."""
+    if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(lambda message: warnings.warn(message, stacklevel=1))
 
 
 def _close(copies: dict[int, gymnasium.Env]) -> None:
