@@ -60,6 +60,10 @@ def test_hidden_velocities(run, tmp_path):
     assert "memory: mean" in run("hidden_velocities", "--out", tmp_path)
 
 
+def test_gymnasium_acrobot(run, tmp_path):
+    assert "seed 0: mean -" in run("gymnasium_acrobot", "--out", tmp_path)
+
+
 @pytest.mark.parametrize("name", ["mini_soccer", "tabular"])
 def test_the_feature_paper(run, name, tmp_path):
     assert "best policy: " in run(name, "--out", tmp_path)

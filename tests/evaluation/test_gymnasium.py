@@ -108,14 +108,6 @@ def test_settings_reach_the_environment_as_they_were_given():
     assert env.single().unwrapped.extra == {"a": [1]}
 
 
-@pytest.mark.parametrize(
-    "name", ["tpg-reinforce", "tpg-alternating", "sarsa", "sarsa-tabular", "feature-discovery"]
-)
-def test_algorithms_that_need_jax_say_so(name):
-    with pytest.raises(tpgjax.InputError, match=f"^{name} needs an environment in JAX, unlike gym"):
-        tpgjax.ALGORITHMS[name](envs_jax.make("gymnasium:Echo-v0"))
-
-
 def test_a_loop_of_ones_own_and_a_step_of_ones_own_train_as_train_does():
     class Halved(tpgjax.TPG):
         def step(self, state):

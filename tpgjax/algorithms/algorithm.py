@@ -4,9 +4,12 @@ import abc
 import contextlib
 import copy
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -22,6 +25,7 @@ from tpgjax.policies.policy import AnyPolicy, check_policy
 StateT = TypeVar("StateT")
 InfoT = TypeVar("InfoT")
 PolicyT = TypeVar("PolicyT", bound=AnyPolicy)
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 MAX_SCORES = 10**8
 RANGES = dict.fromkeys(["measured", "declared"])
@@ -55,6 +59,19 @@ def spread_of(fitness: Array, included: Array | None = None) -> tuple[Array, Arr
 def part(*, static: bool = True) -> Any:
     """Declare a part that a user may give in place of the algorithm's own."""
     return dataclasses.field(default=None, kw_only=True, metadata={"part": True, "static": static})
+
+
+def jitted_if_on_host(method: Method) -> Method:
+    """A generation that plays on the host cannot be jitted whole, so its pure phases are."""
+    jitted = jax.jit(method)
+
+    @functools.wraps(method)
+    def call(algo: "Algorithm", *arguments: Any, **named: Any) -> Any:
+        if algo.on_host:
+            return jitted(algo._measured(), *arguments, **named)
+        return method(algo, *arguments, **named)
+
+    return cast(Method, call)
 
 
 class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
@@ -167,9 +184,9 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
         """Settings that are each in range can together ask for terabytes."""
         check_number(" × ".join(names), math.prod(getattr(self, n) for n in names), int, 1, most)
 
-    def _check_in_jax(self, what: str = "") -> None:
+    def _check_in_jax(self, what: str) -> None:
         if (env := self.env).on_host:
-            raise InputError(f"{what or self.name} needs an environment in JAX, unlike {env.name}")
+            raise InputError(f"{what} needs an environment in JAX, unlike {env.name}")
 
     # The ranges of the inputs
 
@@ -194,6 +211,10 @@ class Algorithm(Generic[StateT, InfoT, PolicyT], Configurable, abc.ABC):
 
     def fitted_to(self, ranges: Ranges) -> Self:
         """Return the algorithm with these ranges built in, so that it measures nothing itself."""
+        return self
+
+    def _measured(self) -> Self:
+        """Return the algorithm fitted to its inputs, which a trace cannot measure on the host."""
         return self
 
     def _with(self, **fields: Any) -> Self:

@@ -1,6 +1,8 @@
 """Evolution and REINFORCE in turn, on one memory head (thesis section 3.2.2)."""
 
-from typing import Any, ClassVar, NamedTuple, final
+import contextlib
+import functools
+from typing import Any, ClassVar, NamedTuple, cast, final
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ from jax.typing import ArrayLike
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number
-from tpgjax.algorithms.algorithm import Info
+from tpgjax.algorithms.algorithm import Info, jitted_if_on_host
 from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.population import TPGState
@@ -19,9 +21,12 @@ from tpgjax.backend.devices import replicate
 from tpgjax.backend.kernel import as_kernel
 from tpgjax.backend.loops import batch_max
 from tpgjax.backend.tables import tree_where
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.evaluator import Lineup
+from tpgjax.evaluation.host_reinforce import train_on_host
 from tpgjax.heads import actions
 from tpgjax.heads.network import NetworkActor
-from tpgjax.learning.reinforce import MAX_EXPERIENCE, Progress, Reinforce
+from tpgjax.learning.reinforce import MAX_EXPERIENCE, Explored, Progress, Reinforce
 from tpgjax.learning.rollout import Starts, rollout
 from tpgjax.policies.policy import Policy
 
@@ -64,8 +69,7 @@ class TPGAlternating(GraphSettings[AlternatingState]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_in_jax()
-        if self._stage(TPGMemory, self.env).on_host:
+        if self._stage(TPGMemory, self.env).on_host and not self.on_host:
             raise InputError(f"{self.name} needs an evaluator in JAX, not one on the host")
         size = self.env.max_steps * self.batch * self._unscaled_machine.cells
         check_number("max_steps × batch × cells of memory", size, int, 1, MAX_EXPERIENCE)
@@ -84,14 +88,18 @@ class TPGAlternating(GraphSettings[AlternatingState]):
 
     def step(self, state: AlternatingState) -> tuple[AlternatingState, Info]:
         # As constants, the settings and physics would round differently from traced ones.
-        self = lax.optimization_barrier(self)
+        self = self if self.on_host else lax.optimization_barrier(self)
         population, info = self.evolution(state.params).step(state.population)
         is_due = (population.generation % self.phase == 0) & ~population.overflow
         evolved = AlternatingState(population, state.params)
         untrained = evolved, jnp.float32(0)
-        # Under `vmap` a mapped condition would train in every generation.
-        trained = lax.cond(batch_max(is_due), lambda: self._train_head(evolved), lambda: untrained)
-        state, steps = tree_where(is_due, trained, untrained)
+        if self.on_host:
+            state, steps = self._train_head_on_host(evolved) if is_due else untrained
+        else:
+            # Under `vmap` a mapped condition would train in every generation.
+            train = functools.partial(self._train_head, evolved)
+            trained = lax.cond(batch_max(is_due), train, lambda: untrained)
+            state, steps = tree_where(is_due, trained, untrained)
         return state, info._replace(env_steps=info.env_steps + steps)
 
     def grow(self, state: AlternatingState) -> AlternatingState:
@@ -111,24 +119,66 @@ class TPGAlternating(GraphSettings[AlternatingState]):
         step, final, _ = self._stage(TPGMemory, self.env).costs
         return Costs(step + (self.updates + 4) * self.batch, final)
 
+    @property
+    def on_host(self) -> bool:
+        return self.env.on_host
+
+    def open(self) -> contextlib.AbstractContextManager[Any]:
+        return self._stage(TPGMemory, self.env).open()
+
     def _train_head(self, state: AlternatingState) -> tuple[AlternatingState, Array]:
         """Train the head on the fittest root, and keep it if that root does better with it."""
-        population, optimizer = state.population, optax.adam(-self.learning_rate)  # It ascends.
-        actor, root = self.evolution(state.params).actor(population.graph), population.survivors[0]
-        assert isinstance(actor, NetworkActor)
-        key = jax.random.fold_in(population.key, ~jnp.uint32(population.generation))
-        reinforce = Reinforce(self.env, actor, root, optimizer, self.batch, self.gamma)
-        buffer, start = reinforce.buffer(), Progress(state.params, optimizer.init(state.params))
+        reinforce, key, start = self._prepare(state)
+        buffer = reinforce.buffer()
         _, trained = as_kernel(lambda: reinforce.train(key, self.updates, buffer, start))
 
         def validate(params: Any) -> tuple[Array, Array]:
             starts = Starts.draw(self.env, jax.random.fold_in(key, self.updates), 2 * self.batch)
-            played = rollout(self.env, actor.with_params(params), root, starts)
+            played = rollout(self.env, reinforce.actor.with_params(params), reinforce.root, starts)
             return played.returns.mean(), jnp.float32(played.steps)
 
         both = jax.tree.map(lambda *pair: jnp.stack(pair), state.params, trained.params)
-        (before, after), steps = as_kernel(lambda: lax.map(validate, both))
+        return self._keep_better(state, trained, *as_kernel(lambda: lax.map(validate, both)))
+
+    def _train_head_on_host(self, state: AlternatingState) -> tuple[AlternatingState, Array]:
+        reinforce, key, start = self._prepare(state)
+        update = functools.partial(self._update, state)
+        (trained,) = train_on_host(reinforce, [key], self.updates, [start], update)
+
+        def validate(params: Any) -> tuple[Array, Any]:
+            actor, root = reinforce.actor.with_params(params), reinforce.root
+            lineup = Lineup(actor, root[None], jnp.int32(1), jax.random.fold_in(key, self.updates))
+            played = evaluator_for(self.env)(self.env, lineup, 2 * self.batch)
+            return played.scores.mean(), played.env_steps
+
+        means, steps = jnp.float32([validate(state.params), validate(trained.params)]).T
+        return self._keep_better(state, trained, means, steps)
+
+    def _prepare(self, state: AlternatingState) -> tuple[Reinforce, Array, Progress]:
+        """Return REINFORCE on the fittest root, the key of its episodes, and where it starts."""
+        population, optimizer = state.population, optax.adam(-self.learning_rate)  # It ascends.
+        key = jax.random.fold_in(population.key, ~jnp.uint32(population.generation))
+        actor, root = self._actor(state), population.survivors[0]
+        reinforce = Reinforce(self.env, actor, root, optimizer, self.batch, self.gamma)
+        return reinforce, key, Progress(state.params, optimizer.init(state.params))
+
+    @jitted_if_on_host
+    def _actor(self, state: AlternatingState) -> NetworkActor:
+        return cast(NetworkActor, self.evolution(state.params).actor(state.population.graph))
+
+    @jitted_if_on_host
+    def _update(
+        self, state: AlternatingState, head: int, before: Progress, played: Explored
+    ) -> Progress:
+        return self._prepare(state)[0].update(before, played, 1.0)
+
+    @jitted_if_on_host
+    def _keep_better(
+        self, state: AlternatingState, trained: Progress, means: Array, steps: Array
+    ) -> tuple[AlternatingState, Array]:
+        """Choose by the validation of the old head and of the new, and add up the steps."""
+        population, (before, after) = state.population, means
         # Scores under the old head no longer hold, so all roots play again.
         due, plays = jax.tree.map(jnp.zeros_like, (population.due, population.plays))
         improved = AlternatingState(population._replace(due=due, plays=plays), trained.params)
-        return tree_where(after > before, improved, state), trained.steps + steps.sum()
+        return tree_where(after > before, improved, state), steps.sum() + trained.steps

@@ -31,7 +31,21 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
             "alpha_decay": 0.95,
             "epsilon_decay": 0.88,
             "validation_episodes": 2000,
-        }
+        },
+        "gymnasium": {
+            "generations": 45,
+            "agents": 32,
+            "episodes": 25,
+            "alpha": 0.5,
+            "trace_decay": 0.85,
+            "epsilon": 0.03,
+            "featurizers": "crossing",
+            "survival": 0.5,
+            "credit": 1.5,
+            "alpha_decay": 0.96,
+            "epsilon_decay": 0.9,
+            "validation_episodes": 100,
+        },
     }
     budget_shares: ClassVar = SarsaSettings.budget_shares | {("validation_episodes",): 0.01}
 
@@ -65,9 +79,11 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_size("agents", "actions", most=10**5)
-        declared = self._vocabulary(self.env.components)
-        declared.readings  # noqa: B018  # checks the featurizers
-        if self.programs and SCALAR not in declared.measures:
+
+    def _check_components(self, components: Components) -> None:
+        vocabulary = self._vocabulary(components)
+        vocabulary.readings  # noqa: B018  # checks the featurizers
+        if self.programs and SCALAR not in vocabulary.measures:
             raise InputError("programs are tiled by the featurizer Scalar, so list it")
 
     @property
@@ -81,17 +97,15 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
 
     @property
     def featurizer_weights(self) -> FeaturizerWeights:
-        return read_featurizers(
-            self.featurizers, with_programs(self.env.components, self.program_names)
-        )
+        return read_featurizers(self.featurizers, self.vocabulary.components)
 
     @property
     def vocabulary(self) -> Vocabulary:
         return self._vocabulary(self.components)
 
     def _vocabulary(self, components: Components) -> Vocabulary:
-        measures = dict.fromkeys(
-            each for each, _ in self.featurizer_weights if isinstance(each, Measure)
-        )
+        components = with_programs(components, self.program_names)
+        featurizers = read_featurizers(self.featurizers, components)
+        measures = dict.fromkeys(each for each, _ in featurizers if isinstance(each, Measure))
         names = *self.env.input_names, *self.program_names
-        return Vocabulary(with_programs(components, self.program_names), names, tuple(measures))
+        return Vocabulary(components, names, tuple(measures))

@@ -2,9 +2,7 @@
 
 import abc
 import contextlib
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import chex
 import jax
@@ -14,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from envs_jax import InputError
-from tpgjax.algorithms.algorithm import Info, part
+from tpgjax.algorithms.algorithm import Info, jitted_if_on_host, part
 from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.population import Candidates, Results, TPGState
@@ -34,8 +32,6 @@ from tpgjax.learning.returns import finite_or_lowest
 from tpgjax.policies.policy import Policy, check_fit
 from tpgjax.selection.selection import Population, Selection, as_selection
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 
 class Parts(NamedTuple):
     """What an algorithm is built from."""
@@ -44,19 +40,6 @@ class Parts(NamedTuple):
     variation: tuple[Operator, ...]
     selection: Selection
     evaluator: Evaluator
-
-
-def _jitted_if_on_host(method: Method) -> Method:
-    """A generation that plays on the host cannot be jitted whole, so its pure phases are."""
-    jitted = jax.jit(method)
-
-    @functools.wraps(method)
-    def call(algo: "Evolution", *arguments: Any, **named: Any) -> Any:
-        if algo.on_host:  # The inputs are measured first, since a simulator cannot be traced.
-            return jitted(algo._with(scaling=algo.machine.scaling), *arguments, **named)
-        return method(algo, *arguments, **named)
-
-    return cast(Method, call)
 
 
 class Evolution(GraphSettings[TPGState]):
@@ -159,7 +142,7 @@ class Evolution(GraphSettings[TPGState]):
     def step(self, state: TPGState) -> tuple[TPGState, Info]:
         return self.tell(state, self.play(self.ask(state)))
 
-    @_jitted_if_on_host
+    @jitted_if_on_host
     def ask(self, state: TPGState) -> Candidates:
         """Make the children, and mark the roots that have no score or a stale one."""
         graph, steps = state.graph, jnp.float32(0)
@@ -182,7 +165,7 @@ class Evolution(GraphSettings[TPGState]):
         overflow = cast(GraphActor, lineup.actor).overflow
         return Results(candidates, scores, steps, overflow, mask, moments)
 
-    @_jitted_if_on_host
+    @jitted_if_on_host
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
         """Keep the best roots, and delete the others with the learners that only they used."""
         graph, playing, _, steps = results.candidates
@@ -265,7 +248,7 @@ class Evolution(GraphSettings[TPGState]):
         played = play_lineup(self.parts.evaluator, self.env, lineup, episodes)
         return _fill_unplayed(played.scores, played.mask), played.env_steps
 
-    @_jitted_if_on_host
+    @jitted_if_on_host
     def _best_finalist(self, state: TPGState, returns: Array | None) -> Policy:
         root = state.survivors[0]
         if returns is not None:
@@ -278,7 +261,7 @@ class Evolution(GraphSettings[TPGState]):
         """Lower a population, for `act` or `play`."""
         return self.parts.head.actor(self.machine, graph, self.env.action_space)
 
-    @_jitted_if_on_host
+    @jitted_if_on_host
     def line_up(self, candidates: Candidates) -> tuple[Lineup, Array]:
         """Return the playing roots, of which those that compile to the same code count once.
 
@@ -289,7 +272,7 @@ class Evolution(GraphSettings[TPGState]):
         size = is_first.sum(dtype=jnp.int32)
         return Lineup(actor, positions(is_first), size, candidates.key), rows
 
-    @_jitted_if_on_host
+    @jitted_if_on_host
     def play_off(self, state: TPGState) -> Lineup:
         """Return the finalists, and the key of their validation episodes."""
         finalists, key = state.survivors[: self.finalists], state.random_keys.validation

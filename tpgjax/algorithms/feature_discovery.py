@@ -11,12 +11,14 @@ from jax.typing import ArrayLike
 
 from envs_jax.random import uniforms
 from envs_jax.settings import resolve
-from tpgjax.algorithms.algorithm import spread_of
+from tpgjax.algorithms.algorithm import jitted_if_on_host, spread_of
 from tpgjax.algorithms.discovery import DiscoverySettings
 from tpgjax.backend.devices import replicate
 from tpgjax.backend.loops import map_rows
 from tpgjax.backend.tables import index_mask, repeat_rows, resize, take, tree_where
-from tpgjax.evaluation.scoring import returns_of
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.evaluator import Evaluation, Lineup, play_lineup
+from tpgjax.evaluation.scoring import lineup_of
 from tpgjax.features import evolution
 from tpgjax.features.agents import Agents
 from tpgjax.features.evolution import Credit, components_in
@@ -26,7 +28,7 @@ from tpgjax.features.measures import MAX_WEIGHTS
 from tpgjax.features.notation import notation
 from tpgjax.features.programs import Programs
 from tpgjax.learning.returns import finite_or_lowest, floored, validation_score
-from tpgjax.learning.sarsa_episodes import SarsaResult, learn
+from tpgjax.learning.sarsa_episodes import SarsaResult
 from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.selection.selection import Population, as_selection
 
@@ -95,7 +97,7 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
     def init(self, key: Array) -> DiscoveryState:
         # To grow is to compile again, and beside long generations more capacity costs little.
-        scale = 4 if self.episodes >= 500 else 1
+        scale = 4 if self.episodes >= 500 or self.on_host else 1
         empty = FeatureSet.empty(self.vocabulary, scale * _GROUPS)
         pool = jnp.zeros((scale * self.agents * _TILES, self.actions), jnp.float32)
         first_key = jax.random.fold_in(key, 2)  # `_Keys` splits off the first two.
@@ -121,9 +123,10 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
     def step(self, state: DiscoveryState) -> tuple[DiscoveryState, DiscoveryInfo]:
         # As constants, the settings and physics would round differently from traced ones.
-        self = lax.optimization_barrier(self)
+        self = self if self.on_host else lax.optimization_barrier(self)
         return self.tell(state, self.play(self.ask(state)))
 
+    @jitted_if_on_host
     def ask(self, state: DiscoveryState) -> Offspring:
         """Keep the survivors, and fill the population with children that have one more group."""
         keys, count = _Keys.of(state), state.survivor_count
@@ -173,7 +176,7 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             # Offspring that do not fit are bred again, so their learning would be lost.
             quotas = jnp.where(offspring.overflow, jnp.zeros(self.agents, jnp.int32), quotas)
             keys = jnp.repeat(key[None], self.agents)
-            return learn(self.env, agents, keys, episodes, rules, 0, quotas, offspring.programs)
+            return self._learn(agents, keys, episodes, rules, 0, quotas, offspring.programs)
 
         half = self.episodes // 2 if self.online else 0
         shared = self.episodes - half
@@ -189,6 +192,15 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
 
     def tell(self, state: DiscoveryState, trained: Trained) -> tuple[DiscoveryState, DiscoveryInfo]:
         """Choose the survivors, and keep the champion if it beats all earlier ones."""
+        following, info, lineup = self._select(state, trained)
+        played = play_lineup(evaluator_for(self.env), self.env, lineup, self.validation_episodes)
+        return self._keep_best(state, following, info, played)
+
+    @jitted_if_on_host
+    def _select(
+        self, state: DiscoveryState, trained: Trained
+    ) -> tuple[DiscoveryState, DiscoveryInfo, Lineup]:
+        """Return the next state with this generation's champion as its best, and its lineup."""
         (agents, programs, featurizers, *_, overflow), keys = trained.offspring, _Keys.of(state)
         chex.assert_shape(trained.scores, (self.agents, None))
         scores = finite_or_lowest(trained.scores)
@@ -208,11 +220,6 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             state.credit[0].updated(made_by, survives),
             state.credit[1].updated(components_in(agents.features), survives),
         )
-        policy = FeaturePolicy(self.env, *champion)
-        returns = returns_of(policy, self.env, keys.validation, self.validation_episodes)
-        score = validation_score(returns)
-        is_best = (score > state.best_score) | (state.generation == 0)
-        best = tree_where(is_best, (champion, score), (state.best, state.best_score))
         following = DiscoveryState(
             state.key,
             state.generation + 1,
@@ -222,7 +229,8 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             ranked.mean(1)[survivors],
             programs,
             credit,
-            *best,
+            champion,
+            state.best_score,
             overflow,
             selection,
         )
@@ -230,7 +238,19 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
         sizes = sets.count.sum(dtype=jnp.int32), jnp.float32(sets.tiles).sum() * self.actions
         steps = jnp.float32(trained.env_steps)
         info = DiscoveryInfo(*spread_of(means), means.mean(), *sizes, steps, champion[0])
-        return tree_where(overflow, state._replace(overflow=overflow), following), info
+        lineup = lineup_of(self.champion(following), keys.validation)
+        return following, info, lineup._replace(size=jnp.int32(~overflow))
+
+    @jitted_if_on_host
+    def _keep_best(
+        self, old: DiscoveryState, new: DiscoveryState, info: DiscoveryInfo, played: Evaluation
+    ) -> tuple[DiscoveryState, DiscoveryInfo]:
+        score = validation_score(played.scores[0])
+        is_best = (score > old.best_score) | (old.generation == 0)
+        best, score = tree_where(is_best, (new.best, score), (old.best, old.best_score))
+        new = new._replace(best=best, best_score=score)
+        info = info._replace(env_steps=info.env_steps + played.env_steps)
+        return tree_where(new.overflow, old._replace(overflow=new.overflow), new), info
 
     def grow(self, state: DiscoveryState) -> DiscoveryState:
         features, weights, programs = state.best

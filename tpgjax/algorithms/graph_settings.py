@@ -187,6 +187,9 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
         known, own = (plain if each is None else each for each in (machine.scaling, scaling))
         return jnp.where(inputs_named(machine, self.start.graph)[:, None], known, own)
 
+    def _measured(self) -> Self:
+        return self._with(scaling=self.machine.scaling)
+
     @property
     def machine(self) -> Machine:
         scaling = self.scaling

@@ -1,7 +1,8 @@
 """REINFORCE on the bids of a frozen TPG champion (thesis section 4.2)."""
 
+import contextlib
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, final
+from typing import Any, ClassVar, NamedTuple, cast, final
 
 import flax.linen as nn
 import jax
@@ -12,18 +13,20 @@ from jax.typing import ArrayLike
 
 from envs_jax import InputError, setting
 from envs_jax.settings import check_number, resolve
-from tpgjax.algorithms.algorithm import MAX_SCORES, Info
+from tpgjax.algorithms.algorithm import MAX_SCORES, Info, jitted_if_on_host
 from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.graph_settings import GraphSettings
 from tpgjax.algorithms.tpg import TPG
 from tpgjax.backend.devices import replicate, sharded_scan_rows
 from tpgjax.backend.tables import take
-from tpgjax.evaluation.scoring import returns_and_steps
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.evaluator import Lineup
+from tpgjax.evaluation.host_reinforce import train_on_host
 from tpgjax.graphs.layout import FEWEST_FEATURES, BidLayout
 from tpgjax.heads import actions
 from tpgjax.heads.atomic import AtomicHead
 from tpgjax.heads.network import Linear, NetworkActor, NetworkHead
-from tpgjax.learning.reinforce import MAX_EXPERIENCE, Experience, Progress, Reinforce
+from tpgjax.learning.reinforce import MAX_EXPERIENCE, Experience, Explored, Progress, Reinforce
 from tpgjax.learning.returns import validation_score
 from tpgjax.policies.policy import Policy, check_graph, check_inputs
 
@@ -71,6 +74,10 @@ class TPGReinforce(GraphSettings[ReinforceState]):
     name = "tpg-reinforce"
     presets: ClassVar = {"paper": GraphSettings.presets["paper"] | {"rounds": 13}}
     continuous_presets: ClassVar = {"paper": {"rounds": 65}}
+    task_defaults: ClassVar = GraphSettings.task_defaults | {
+        "gymnasium": GraphSettings.task_defaults["gymnasium"]
+        | {"restarts": 4, "rounds": 15, "updates": 4, "batch": 16}
+    }
     explores = True
     length_name = "rounds"
     budget_shares: ClassVar = {
@@ -104,7 +111,6 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         super().__post_init__()
         actions.width(self.env.action_space)
         self._check_size("restarts", "validation_episodes", most=MAX_SCORES)
-        self._check_in_jax()
         if self.batch == 1 and not self.textbook:
             raise InputError("the baseline needs a batch of at least 2; for 1, set textbook = true")
         if self.base is not None and not isinstance(self.base, Frozen):
@@ -127,6 +133,13 @@ class TPGReinforce(GraphSettings[ReinforceState]):
     def costs(self) -> Costs:
         restarts = self.restarts
         return Costs(restarts * self.updates * self.batch, restarts * self.validation_episodes)
+
+    @property
+    def on_host(self) -> bool:
+        return self.env.on_host
+
+    def open(self) -> contextlib.AbstractContextManager[Any]:
+        return evaluator_for(self.env).open(self.env)
 
     def earlier_stage(self) -> TPG | None:
         if self.base is not None or (task := self.env.discrete()) is None:
@@ -151,25 +164,48 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         return replicate(ReinforceState(key, zero, params, optimizer, jnp.bool_(False), zero))
 
     def step(self, state: ReinforceState) -> tuple[ReinforceState, Info]:
+        if self.on_host:
+            return self._tell(state, self._train_on_host(state))
         # As constants, the settings and physics would round differently from traced ones.
         self = lax.optimization_barrier(self)
-        actor, root = self._policy(take(state.params, 0)).actor(), self._base.policy.root
-        assert isinstance(actor, NetworkActor)
-        round_key, _ = _keys(state)
-        reinforce = Reinforce(
-            self.env, actor, root, self._optimizer, self.batch, self.gamma, self.textbook
-        )
+        reinforce = self._reinforce(take(state.params, 0))
 
         def train_one(buffer: Experience, restart: Array) -> tuple[Experience, Progress]:
-            key = jax.random.fold_in(round_key, restart)
-            start = Progress(*take((state.params, state.optimizer), restart))
-            # The step that suits depends on the size of the bids, so the restarts try a range.
-            scale = jnp.float32(self.spread) ** -(jnp.float32(restart) / max(self.restarts - 1, 1))
-            return reinforce.train(key, self.updates, buffer, start, scale)
+            key, start = self._start(state, restart)
+            return reinforce.train(key, self.updates, buffer, start, self._scale(restart))
 
-        params, optimizer, totals, steps = sharded_scan_rows(
-            train_one, reinforce.buffer(), jnp.int32(self.restarts), self.restarts
+        buffer, restarts = reinforce.buffer(), jnp.int32(self.restarts)
+        return self._tell(state, sharded_scan_rows(train_one, buffer, restarts, self.restarts))
+
+    def _train_on_host(self, state: ReinforceState) -> Progress:
+        keys, starts = zip(*(self._start(state, i) for i in range(self.restarts)), strict=True)
+        updates = 0 if state.overflow else self.updates
+        heads = train_on_host(
+            self._reinforce(starts[0].params), keys, updates, starts, self._update
         )
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves), *heads)
+
+    def _reinforce(self, params: Any) -> Reinforce:
+        rules = self._optimizer, self.batch, self.gamma, self.textbook
+        return Reinforce(self.env, self._actor(params), self._base.policy.root, *rules)
+
+    @jitted_if_on_host
+    def _start(self, state: ReinforceState, restart: Any) -> tuple[Array, Progress]:
+        """Return the key of a restart's episodes in this round, and its head."""
+        key = jax.random.fold_in(_keys(state)[0], restart)
+        return key, Progress(*take((state.params, state.optimizer), restart))
+
+    def _scale(self, restart: Any) -> Array:
+        """The step that suits depends on the size of the bids, so the restarts try a range."""
+        return jnp.float32(self.spread) ** -(jnp.float32(restart) / max(self.restarts - 1, 1))
+
+    @jitted_if_on_host
+    def _update(self, restart: int, before: Progress, played: Explored) -> Progress:
+        return self._reinforce(before.params).update(before, played, self._scale(restart))
+
+    @jitted_if_on_host
+    def _tell(self, state: ReinforceState, heads: Progress) -> tuple[ReinforceState, Info]:
+        params, optimizer, totals, steps = heads
         state = state._replace(generation=state.generation + 1, params=params, optimizer=optimizer)
         means = totals / jnp.float32(self.updates)
         state = state._replace(leader=jnp.int32(means.argmax()))
@@ -183,14 +219,23 @@ class TPGReinforce(GraphSettings[ReinforceState]):
         return self._policy(take(state.params, state.leader))
 
     def final_policy(self, state: ReinforceState) -> tuple[Policy, ArrayLike]:
-        key, episodes = _keys(state)[1], self.validation_episodes
+        key, play = _keys(state)[1], evaluator_for(self.env)
 
         def validate(params: Any) -> tuple[Array, Array]:
-            returns, steps = returns_and_steps(self._policy(params), self.env, key, episodes)
-            return validation_score(returns), steps
+            lineup = Lineup(self._actor(params), self._base.policy.root[None], jnp.int32(1), key)
+            played = play(self.env, lineup, self.validation_episodes)
+            return validation_score(played.scores[0]), jnp.float32(played.env_steps)
 
-        scores, steps = lax.map(validate, state.params)
+        if self.on_host:
+            heads = (take(state.params, i) for i in range(self.restarts))
+            scores, steps = jnp.float32([*map(validate, heads)]).T
+        else:
+            scores, steps = lax.map(validate, state.params)
         return self._policy(take(state.params, scores.argmax())), steps.sum()
+
+    @jitted_if_on_host
+    def _actor(self, params: Any) -> NetworkActor:
+        return cast(NetworkActor, self._policy(params).actor())
 
     @property
     def _base(self) -> Frozen:

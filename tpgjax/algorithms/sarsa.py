@@ -1,6 +1,7 @@
 """Sarsa(λ) on features that do not change: the baselines of the feature paper (section 4)."""
 
 import abc
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self, final
@@ -9,14 +10,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from envs_jax import Components, Discrete, InputError, setting
+from envs_jax import Components, Discrete, InputError, make, setting
 from envs_jax.settings import check_number, derived
-from tpgjax.algorithms.algorithm import MAX_SCORES, Algorithm, InfoT, StateT, spread_of
+from tpgjax.algorithms.algorithm import (
+    MAX_SCORES,
+    Algorithm,
+    InfoT,
+    StateT,
+    jitted_if_on_host,
+    spread_of,
+)
 from tpgjax.algorithms.budget import Costs
 from tpgjax.backend.devices import replicate
+from tpgjax.evaluation import evaluator_for
+from tpgjax.evaluation.host_sarsa import learn_on_host
 from tpgjax.evaluation.ranges import Ranges, is_traced
 from tpgjax.features.agents import Agents
-from tpgjax.features.fitting import fitted
+from tpgjax.features.fitting import fitted, inferred, lacks_components, of_declared_ranges
 from tpgjax.features.fixed_sets import hand_coded, of_scalars, tabular
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import MAX_WEIGHTS, Measure
@@ -24,7 +34,7 @@ from tpgjax.features.notation import assemble, parse
 from tpgjax.features.programs import Programs, declared_bounds, with_programs
 from tpgjax.learning.returns import floored
 from tpgjax.learning.sarsa import SarsaRules
-from tpgjax.learning.sarsa_episodes import learn
+from tpgjax.learning.sarsa_episodes import SarsaResult, learn
 from tpgjax.policies.feature_policy import FeaturePolicy
 from tpgjax.policies.policy import Policy, check_graph, check_inputs
 
@@ -50,21 +60,38 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_in_jax()
         env = self.env
         if not isinstance(env.action_space, Discrete):
             raise InputError(f"{self.name} needs one discrete action, unlike {env.name}")
-        if not env.components.columns(env.input_names):
-            raise InputError(f"{self.name} needs {env.name} to declare its components")
+        env.components.columns(env.input_names)
         self._check_size("agents", "episodes", most=MAX_SCORES)
+        if not lacks_components(env):
+            self._check_components(env.components)
+        # Components are static, so they must be known before a trace. A simulator's steps are
+        # costly, so its inputs are measured only when they are needed.
+        elif not is_traced(env) and not (env.on_host and self.measures_inputs):
+            vars(self)["tiled"] = self.components
+            self._check_components(self.components)
+
+    @abc.abstractmethod
+    def _check_components(self, components: Components) -> None:
+        """Refuse settings that do not suit these."""
 
     def fitted_to(self, ranges: Ranges) -> Self:
-        tiled = fitted(self.env.components, self.env.input_names, *ranges)
+        tiled = fitted(self.env.components, self.env.input_names, ranges.usual, ranges.whole)
+        if lacks_components(self.env):
+            tiled = inferred(tiled, self.env, ranges.whole, ~ranges.nonbinary.any(0))
+            self._check_components(tiled)
         return self._with(tiled=tiled, measured=ranges.whole)
+
+    def _measured(self) -> Self:
+        is_done = self.tiled or not self.measures_inputs
+        return self if is_done else self.fitted_to(self.input_ranges())
 
     def replace(self, **changes: Any) -> Self:
         changed = super().replace(**changes)
-        if is_traced(changed.env) and changed.measures_inputs and self.measures_inputs:
+        both_measure = changed.measures_inputs and self.measures_inputs
+        if is_traced(changed.env) and (both_measure or lacks_components(changed.env)):
             return changed._with(tiled=self.components)
         return changed
 
@@ -72,18 +99,27 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
     def bounds(self) -> Array:
         """float32[2, inputs]: the low and the high end of each input, for programs."""
         if not self.measures_inputs:
-            return declared_bounds(self.env)
+            return declared_bounds(self.components, self.env.input_names)
         return self.input_ranges().whole if self.measured is None else self.measured
 
     @property
     def components(self) -> Components:
-        """The environment's, with bounds that fit its inputs.
+        """The environment's, with bounds that fit its inputs, or else inferred from those.
 
         The bounds are static, so traced physics keep those from before `replace`.
         """
-        if self.tiled is None and self.measures_inputs and not is_traced(self.env):
-            return self.fitted_to(self.input_ranges()).components
-        return self.tiled or self.env.components
+        if self.tiled:
+            return self.tiled
+        if self.measures_inputs and not is_traced(self.env):
+            return self._measured().components
+        if not lacks_components(self.env):
+            return self.env.components
+        if is_traced(self.env):
+            raise InputError(
+                f"{self.env.name} declares no components, so make the algorithm outside jit, "
+                "and give it traced physics with algo.replace(env=env)"
+            )
+        return of_declared_ranges(self.env)
 
     @property
     def costs(self) -> Costs:
@@ -97,6 +133,17 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
     @property
     def rules(self) -> SarsaRules:
         return SarsaRules(self.alpha, self.trace_decay, self.epsilon)
+
+    @property
+    def on_host(self) -> bool:
+        return self.env.on_host
+
+    def open(self) -> contextlib.AbstractContextManager[Any]:
+        return evaluator_for(self.env).open(self.env)
+
+    def _learn(self, *arguments: Any) -> SarsaResult:
+        """`learn`, wherever the environment runs."""
+        return (learn_on_host if self.on_host else learn)(self.env, *arguments)
 
 
 class SarsaState(NamedTuple):
@@ -122,9 +169,10 @@ class SarsaInfo(NamedTuple):
 class FixedFeatures(SarsaSettings[SarsaState, SarsaInfo]):
     """Agents with one feature set. Each is an independent trial."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        weights = sum(self._features(self.env.components).group_sizes()) * self.actions
+    task_defaults: ClassVar = {"gymnasium": {"generations": 10, "agents": 16, "episodes": 50}}
+
+    def _check_components(self, components: Components) -> None:
+        weights = sum(self._features(components).group_sizes()) * self.actions
         check_number("tiles × actions", weights, int, 1, MAX_WEIGHTS)
         check_number("agents × tiles × actions", self.agents * weights, int, 1, _MAX_POOL)
 
@@ -148,12 +196,18 @@ class FixedFeatures(SarsaSettings[SarsaState, SarsaInfo]):
 
     def step(self, state: SarsaState) -> tuple[SarsaState, SarsaInfo]:
         # As constants, the settings and physics would round differently from traced ones.
-        self = lax.optimization_barrier(self)
+        self = self if self.on_host else lax.optimization_barrier(self)
         keys = jax.random.split(jax.random.fold_in(state.key, state.generation), self.agents)
         tiles = len(state.agents.weights) // self.agents
-        agents, returns, steps = learn(
-            self.env, state.agents, keys, self.episodes, self.rules, tiles, programs=self._bids
+        quotas = jnp.zeros(self.agents, jnp.int32) if self.on_host and state.overflow else None
+        learned = self._learn(
+            state.agents, keys, self.episodes, self.rules, tiles, quotas, self._bids
         )
+        return self._tell(state, learned)
+
+    @jitted_if_on_host
+    def _tell(self, state: SarsaState, learned: SarsaResult) -> tuple[SarsaState, SarsaInfo]:
+        agents, returns, steps = learned
         means = returns.mean(1)
         totals = state.totals + floored(returns).mean(1)
         state = state._replace(generation=state.generation + 1, agents=agents, totals=totals)
@@ -186,7 +240,7 @@ class Sarsa(FixedFeatures):
     )
 
     def __post_init__(self) -> None:
-        vars(self)["measures"] = tuple(self.measures)
+        vars(self).update(env=make(self.env), measures=tuple(self.measures))
         if self.base is not None and not isinstance(self.base, Programs):
             check_graph(self.base, "serve as a base")
             check_inputs(self.base.env.input_names, self.env)
@@ -204,7 +258,7 @@ class Sarsa(FixedFeatures):
 
     def _features(self, components: Components) -> FeatureSet:
         names = [f"bid{i}" for i in range(len(self._bids.scaling) if self._bids else 0)]
-        usual = of_scalars(names) or hand_coded(self.env)
+        usual = of_scalars(names) or hand_coded(self.env.name, components)
         components = with_programs(components, names)
         groups = parse(
             usual if self.features == "hand-coded" else self.features, components, self.measures

@@ -32,6 +32,7 @@ class Ranges(NamedTuple):
 
     usual: Any  # the middle 90% of the values or, for an input that seldom changes, all
     whole: Any  # all values, but for far outliers
+    nonbinary: Any  # the sampled values other than 0 and 1; both ends are 0 if there are none
 
 
 def input_ranges(env: Environment) -> Ranges:
@@ -99,7 +100,11 @@ def _ranges(samples: _Samples) -> Ranges:
     low, high = usual = jnp.where((usual[0] < usual[1])[None], usual, samples.extremes)
     reach = _REACH * (high - low)
     whole = jnp.clip(samples.extremes, (low - reach)[None], (high + reach)[None])
-    return Ranges(*(jnp.where(jnp.isfinite(each), each, 0) for each in (usual, whole)))
+    seen = jnp.concatenate([samples.all, samples.extremes])
+    counts = jnp.isfinite(seen) & (seen != 0) & (seen != 1)
+    lowest = seen.min(0, initial=jnp.inf, where=counts)
+    nonbinary = jnp.stack([lowest, seen.max(0, initial=-jnp.inf, where=counts)])
+    return Ranges(*(jnp.where(jnp.isfinite(each), each, 0) for each in (usual, whole, nonbinary)))
 
 
 def _random_actions(space: Space, keys: Array, time: Array) -> Any:
@@ -148,15 +153,17 @@ def _in_jax(env: Environment, episodes: int) -> tuple[Ranges, Any]:
     twin = tree_where(times[:episodes] == times[episodes:], kept[episodes:], jnp.nan)
     extremes = jnp.stack([lowest, highest])
     ranges = _ranges(_Samples(starts.obs, early[:episodes], kept[:episodes], twin, extremes))
-    return _by_moments(env.X, ranges.whole) if isinstance(env, Classification) else ranges, steps
+    if isinstance(env, Classification):
+        ranges = ranges._replace(usual=_by_moments(env.X, ranges.whole))
+    return ranges, steps
 
 
-def _by_moments(X: Array, whole: Array) -> Ranges:
+def _by_moments(X: Array, whole: Array) -> Array:
     """A table's columns are often skewed, so take two deviations around the mean."""
     low, width = whole[:1], whole[1:] - whole[:1]
     shares = jnp.clip((X - low) / jnp.where(width > 0, width, 1), 0, 1)  # Squares could overflow.
     mean, deviation = shares.mean(0), shares.std(0)
-    return Ranges(low + width * jnp.stack([mean - 2 * deviation, mean + 2 * deviation]), whole)
+    return low + width * jnp.stack([mean - 2 * deviation, mean + 2 * deviation])
 
 
 def _on_host(env: Any, budget: int) -> tuple[Ranges, int]:

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from envs_jax import Components, Environment
-from tpgjax.features.groups import FeatureSet
+from envs_jax import Components
+from tpgjax.features.groups import MAX_GROUPS, FeatureSet
 from tpgjax.features.measures import FLAG, POINT_X, POINT_Y, SCALAR
 from tpgjax.features.notation import Leaf, assemble
 
@@ -28,25 +28,26 @@ _MEASUREMENTS = {
 }
 
 
-def hand_coded(env: Environment) -> list[str]:
+def hand_coded(task: str, components: Components) -> list[str]:
     """Return the flags, and ten tilings of each of the paper's measurements.
 
     In another environment, the measurements are its points and scalars, and a few scalars are
     crossed in pairs too.
     """
-    components = env.components
     groups = [f"Flag({name})" for name in components.flags]
-    if env.name in _MEASUREMENTS:
-        return groups + [f"{each} x10" for each in _MEASUREMENTS[env.name].split()]
+    if task in _MEASUREMENTS:
+        return groups + [f"{each} x10" for each in _MEASUREMENTS[task].split()]
     points = [f"Point-XY({name}) x10" for name in components.points]
-    return groups + points + of_scalars(list(components.scalars))
+    spare = MAX_GROUPS - len(groups) - 10 * len(points)
+    return groups + points + of_scalars(list(components.scalars), spare)
 
 
-def of_scalars(names: Sequence[str]) -> list[str]:
-    """Return ten tilings of each scalar and, if they are few, four of each pair."""
+def of_scalars(names: Sequence[str], max_groups: int = MAX_GROUPS) -> list[str]:
+    """Return up to ten tilings of each scalar and, if they are few, four of each pair."""
+    tilings = max(1, min(10, max_groups // max(len(names), 1)))
     scalars = [f"Scalar({name})" for name in names]
     pairs = itertools.combinations(scalars if len(scalars) <= _MAX_CROSSED else (), 2)
-    singles = [f"{each} x10" for each in scalars]
+    singles = [f"{each} x{tilings}" for each in scalars]
     return singles + [f"Interaction({first} * {second}) x4" for first, second in pairs]
 
 

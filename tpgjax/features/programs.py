@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_jax import Components, Environment, InputError
+from envs_jax import Components, InputError
 from tpgjax.backend.loops import count_up, map_rows, scan_rows
 from tpgjax.backend.random import categorical
 from tpgjax.backend.tables import gather, length, put, take, tree_where
@@ -107,10 +107,10 @@ def with_programs(components: Components, names: Sequence[str]) -> Components:
     return dataclasses.replace(components, scalars=scalars)
 
 
-def declared_bounds(env: Environment) -> Any:
+def declared_bounds(components: Components, input_names: Sequence[str]) -> Any:
     """Return float32[2, inputs]: the range of each input by its component, or else ±1."""
-    components, bounds = env.components, np.tile(np.array([-1, 1], "f"), (len(env.input_names), 1))
-    for name, columns in components.columns(env.input_names).items():
+    bounds = np.tile(np.array([-1, 1], "f"), (len(input_names), 1))
+    for name, columns in components.columns(input_names).items():
         if name in components.points and components.field:
             bounds[columns] = np.transpose([components.field.low, components.field.high])
         else:

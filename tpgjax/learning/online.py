@@ -3,13 +3,15 @@
 import jax
 import jax.numpy as jnp
 from flax.struct import PyTreeNode, field
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
+from tpgjax.backend.loops import count_up
 from tpgjax.backend.random import random_bits
 from tpgjax.features.agents import Agents
 from tpgjax.features.encoding import Encoder, LoweredSet
 from tpgjax.features.groups import FeatureSet
+from tpgjax.features.programs import LoweredPrograms
 from tpgjax.learning.returns import all_finite
 from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition
 from tpgjax.learning.traces import BLOCK, LazyTraces
@@ -25,6 +27,7 @@ class OnlineSarsa(PyTreeNode):
     gamma: ArrayLike
     rules: SarsaRules
     max_steps: int = field(pytree_node=False)
+    programs: LoweredPrograms | None = None  # those whose bids the features measure
 
     @staticmethod
     def of(agents: Agents, max_steps: int, gamma: ArrayLike, rules: SarsaRules) -> "OnlineSarsa":
@@ -41,14 +44,22 @@ class OnlineSarsa(PyTreeNode):
 
         Each array has a row for each agent. `first` marks the observations that begin an episode.
         """
+        return self.update_with_bits(random_bits(key, len(obs)), obs, reward, terminated, first)
+
+    def update_with_bits(
+        self, bits: Array, obs: Array, reward: Array, terminated: Array, first: Array
+    ) -> tuple["OnlineSarsa", Array]:
+        """`update`, with a random uint32 for each agent in place of a key."""
         inputs, reward = list(jnp.float32(obs).T), jnp.where(first, 0, jnp.float32(reward))
         fails = ~all_finite(reward, *inputs)
-        seen = Transition(inputs, reward, terminated, ~first, fails, random_bits(key, len(obs)))
+        inputs = self.programs.read(inputs) if self.programs else inputs
+        seen = Transition(inputs, reward, terminated, ~first, fails, bits)
         carry = self.carry.update(self.encoder, self.rules, self.gamma, self.max_steps, seen)
+        # Each loop runs once or not at all. For a `cond`, XLA would copy the weights on each step.
         ends_block = carry.traces.time % BLOCK == 0
-        traces = lax.cond(ends_block, LazyTraces.close_block, lambda same: same, carry.traces)
+        traces = count_up(0, ends_block, lambda _, traces: traces.close_block(), carry.traces)
         carry = carry._replace(traces=traces)
-        carry = lax.cond(traces.is_full, self._flush, lambda same: same, carry)
+        carry = count_up(0, traces.is_full, lambda _, carry: self._flush(carry), carry)
         return self.replace(carry=carry), carry.action
 
     def agents(self) -> Agents:

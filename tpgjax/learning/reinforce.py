@@ -30,7 +30,16 @@ class Experience(NamedTuple):
     alive: Array  # float32[lanes]
 
 
-class _Explorer(NetworkActor):
+class Explored(NamedTuple):
+    """What the gradient needs of a `Rollout`, for episodes that were played outside JAX."""
+
+    time: Any
+    returns: Any
+    steps: Any
+    record: Experience
+
+
+class Explorer(NetworkActor):
     """Samples its discrete actions too, and carries what the gradient needs of its last step."""
 
     def start(self, lanes: int, reuse: Any = None) -> tuple[Workspace, Experience]:
@@ -64,11 +73,11 @@ def explore(
         _, last = now.carry
         return put(buffer, now.time, last._replace(reward=now.reward, alive=jnp.float32(now.alive)))
 
-    return rollout(env, _Explorer(**vars(actor)), root, starts, watch=remember, record=buffer)
+    return rollout(env, Explorer(**vars(actor)), root, starts, watch=remember, record=buffer)
 
 
 def policy_gradient(
-    actor: NetworkActor, played: Rollout, gamma: ArrayLike, textbook: bool = False
+    actor: NetworkActor, played: Rollout | Explored, gamma: ArrayLike, textbook: bool = False
 ) -> Any:
     """Algorithm 15: return the mean over episodes of Σ_t A_t ∇ ln π(action_t), for the head.
 
@@ -126,7 +135,7 @@ class Reinforce(NamedTuple):
 
     def buffer(self) -> Experience:
         """Return a table for the longest episodes, which one training after another can reuse."""
-        return zero_rows(_Explorer(**vars(self.actor)).start(self.batch)[1], self.env.max_steps)
+        return zero_rows(Explorer(**vars(self.actor)).start(self.batch)[1], self.env.max_steps)
 
     def train(
         self, key: Array, updates: int, buffer: Experience, start: Progress, scale: ArrayLike = 1.0
@@ -134,15 +143,21 @@ class Reinforce(NamedTuple):
         """Make some updates, each from a new batch, with the optimizer's steps times `scale`."""
 
         def update(i: Array, carry: tuple[Experience, Progress]) -> tuple[Experience, Progress]:
-            buffer, (params, state, total, steps) = carry
-            actor = self.actor.with_params(params)
+            buffer, progress = carry
+            actor = self.actor.with_params(progress.params)
             starts = Starts.draw(self.env, jax.random.fold_in(key, i), self.batch)
             played = explore(self.env, actor, self.root, starts, buffer)
-            gradient = policy_gradient(actor, played, self.gamma, self.textbook)
-            with jax.numpy_dtype_promotion("standard"):  # optax relies on it
-                change, state = self.optimizer.update(gradient, state, params)
-                params = jax.tree.map(lambda old, step: old + scale * step, params, change)
-            total, steps = total + played.returns.mean(), steps + jnp.float32(played.steps)
-            return played.record, Progress(params, state, total, steps)
+            return played.record, self.update(progress, played, scale)
 
         return count_up(0, updates, update, (buffer, start))
+
+    def update(self, before: Progress, played: Rollout | Explored, scale: ArrayLike) -> Progress:
+        """Make one update, from a batch that the head has explored."""
+        params, state, total, steps = before
+        actor = self.actor.with_params(params)
+        gradient = policy_gradient(actor, played, self.gamma, self.textbook)
+        with jax.numpy_dtype_promotion("standard"):  # optax relies on it
+            change, state = self.optimizer.update(gradient, state, params)
+            params = jax.tree.map(lambda old, step: old + scale * step, params, change)
+        total, steps = total + played.returns.mean(), steps + jnp.float32(played.steps)
+        return Progress(params, state, total, steps)

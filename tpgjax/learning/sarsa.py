@@ -10,13 +10,15 @@ from jax.typing import ArrayLike
 
 from envs_jax.fusion import stored
 from envs_jax.random import derive, uniform
+from envs_jax.settings import check_number
 from tpgjax.backend.loops import fold_rows, sum_rows
-from tpgjax.backend.tables import pick, take
+from tpgjax.backend.tables import next_power_of_two, pick, take
 from tpgjax.features.encoding import Encoder
 from tpgjax.learning.traces import LazyTraces
 from tpgjax.learning.weights import LastVisit, WeightTable
 
 _MARGIN = 32  # times the largest return that an agent's rewards could add up to
+_MAX_VISITS = 2**31  # A last visit, with its action, must fit in one word.
 
 
 class SarsaRules(NamedTuple):
@@ -72,6 +74,8 @@ class SarsaCarry(NamedTuple):
 
     @staticmethod
     def start(encoder: Encoder, table: WeightTable, traces: LazyTraces) -> "SarsaCarry":
+        visits = traces.history.size * next_power_of_two(table.actions, 2)
+        check_number("max_steps × agents × actions", visits, int, 1, _MAX_VISITS)
         cells, zeros = jnp.float32(encoder.first), jnp.zeros(traces.lanes, jnp.float32)
         pending = _Pending(jnp.uint32(encoder.first), cells, cells)
         action = jnp.int32(zeros)

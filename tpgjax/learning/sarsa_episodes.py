@@ -1,4 +1,4 @@
-"""A population of Sarsa agents learning from zeros episodes.
+"""A population of Sarsa agents learning from whole episodes.
 
 Agents are the lanes. Each starts its next episode as soon as it ends one.
 """
@@ -13,7 +13,6 @@ from jax import Array, lax
 from envs_jax import Environment
 from envs_jax.fusion import stored
 from envs_jax.random import derive
-from envs_jax.settings import check_number
 from tpgjax.backend.devices import shard_count, sharded_update
 from tpgjax.backend.loops import batch_max, each_cell, in_lock_step
 from tpgjax.backend.random import key_of
@@ -23,11 +22,10 @@ from tpgjax.features.encoding import MIN_CELLS, VECTOR, Encoder, LoweredSet
 from tpgjax.features.programs import LoweredPrograms, Programs
 from tpgjax.learning.returns import Return, all_finite, discounted
 from tpgjax.learning.sarsa import SarsaCarry, SarsaRules, Transition
-from tpgjax.learning.traces import BLOCK, MIN_PERIOD, LazyTraces, start_time
+from tpgjax.learning.traces import BLOCK, MIN_PERIOD, LazyTraces
 from tpgjax.learning.weights import WeightTable
 
 _MAX_LANES = 128
-_MAX_VISITS = 2**31  # A last visit, with its action, must fit in one word.
 
 
 class SarsaResult(NamedTuple):
@@ -99,8 +97,6 @@ def learn(
     jobs = _Batch(encoders, seeds, quotas, first[:, 0], last)
 
     period = next_power_of_two(tiles // 4, MIN_PERIOD)
-    visits = 2 * (start_time(env.max_steps) + period) * len(lane) * next_power_of_two(actions, 2)
-    check_number("max_steps × agents × actions", visits, int, 1, _MAX_VISITS)
 
     def job(words: Array, i: Array) -> tuple[Array, Any]:
         batch, traces = take(jobs, i), LazyTraces.empty(env.max_steps, len(lane), period)

@@ -301,6 +301,7 @@ class HostBatch(Batch):
             if function is not _step:
                 return _as_table(function(self._algo, state))
             if not all(is_due):  # Nothing plays in a state that has overflowed.
-                state = state._replace(overflow=~state.overflow)
+                flag = state.overflow  # It may lie in the state of a stage.
+                state = jax.tree.map(lambda leaf: ~leaf if leaf is flag else leaf, state)
             state, info = self._algo.step(state)
             return _as_table((state, (info, state.overflow)))
