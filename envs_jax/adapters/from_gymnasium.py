@@ -42,7 +42,7 @@ class Gymnasium(Foreign):
     max_steps: int = setting(
         1, "The time limit; by default its own.", 1, MAX_EPISODE_STEPS, static=True
     )
-    copies: int = setting(64, "Most copies that one worker steps together.", 1, 1024, static=True)
+    copies: int = setting(32, "Most copies that one worker steps together.", 1, 1024, static=True)
     processes: bool = setting(False, "Each worker has only one copy.")
 
     def values(self) -> dict[str, Any]:

@@ -57,7 +57,8 @@ def compare(task: str, generations: int, quick: bool) -> None:
     rate = sum(steps for _, steps in marks[1:]) / (marks[-1][0] - marks[0][0])
     print(
         f"{task}: {rate:,.0f} steps a second, {rate / plain:.0%} of {plain:,.0f}, and "
-        f"{rate / ahead:.0%} of {ahead:,.0f} with actions drawn ahead; a worker takes {peak / 2**20:.0f} MB"
+        f"{rate / ahead:.0%} of {ahead:,.0f} with actions drawn ahead; "
+        f"a worker takes {peak / 1e6:.0f} MB"
     )
 
 

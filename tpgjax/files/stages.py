@@ -33,7 +33,10 @@ class Stage:
         """Return the points at which a seed of this very stage was saved."""
         places = checkpoints.named(self.identity.name(seed))
         if 1 in checkpoints.versions:
-            places += checkpoints.named(name_in_version_1(self.algo, seed))
+            # Gymnasium's `copies` has no effect on a run, and its default was another.
+            moved = {"copies": 64} if self.algo.env.on_host else {}
+            for name in {name_in_version_1(self.algo, seed, **each) for each in ({}, moved)}:
+                places += checkpoints.named(name)
         return [place for place in places if not self._differences(place.entry, seed)]
 
     def begun(
@@ -92,7 +95,7 @@ def swept_limits(algos: Sequence[Algorithm]) -> list[str]:
     return [name for name in LIMITS if len({getattr(algo, name) for algo in algos}) > 1]
 
 
-def name_in_version_1(algo: Algorithm, seed: int) -> str:
+def name_in_version_1(algo: Algorithm, seed: int, **env_values: Any) -> str:
     """Return the name by which a checkpoint of version 1 knows a run. It stored nothing else of it.
 
     The name is empty if no run of that version can be known to be this one.
@@ -106,7 +109,7 @@ def name_in_version_1(algo: Algorithm, seed: int) -> str:
         return ""
     settings = sorted((k, _outline(v)) for k, v in values.items() if k not in LENGTHS)
     settings += [("measures", _outline(own))] if (own := getattr(algo, "measures", ())) else []
-    text = repr((algo.name, settings, algo.env.name, algo.env.values(), seed))
+    text = repr((algo.name, settings, algo.env.name, algo.env.values() | env_values, seed))
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
     given = getattr(algo, "base", None), getattr(algo, "params", None)
     fields = jax.tree.leaves_with_path(algo.env)
