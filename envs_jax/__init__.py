@@ -32,14 +32,15 @@ _ALL: list[type[Environment]] = [
     MiniSoccer,
 ]
 ENVIRONMENTS = {str(env.name): env for env in _ALL}
-LIBRARIES = "gymnax", "gymnasium"
+# Each prefix of a name, and the package that it needs.
+LIBRARIES = {"gymnax": "gymnax", "gymnasium": "gymnasium", "mjx": "mujoco_playground"}
 
 
 def make(name: Any, /, **settings: Any) -> Environment:
     """Return an environment, from its name or from what makes it.
 
     Args:
-        name: A built-in name, `gymnax:ID`, `gymnasium:ID` or `package.module:NAME`; an
+        name: A built-in name, `gymnax:ID`, `gymnasium:ID`, `mjx:ID` or `package.module:NAME`; an
             `Environment` or its class; or a Gymnasium environment, its class, or a function that
             makes one.
         settings: Its own. Gymnasium's also take `input_names`, `action_names` and `components`.
@@ -60,7 +61,7 @@ def make(name: Any, /, **settings: Any) -> Environment:
     if not colon:
         return look_up("environment", name, ENVIRONMENTS)(**settings)
     if library in LIBRARIES:
-        if importlib.util.find_spec(library) is None:
+        if importlib.util.find_spec(LIBRARIES[library]) is None:
             raise InputError(f"{name:.100} needs an extra: pip install 'tpgjax[{library}]'")
         return importlib.import_module(f"envs_jax.adapters.from_{library}").make(id, **settings)
     return _from_object(imported(name), name, settings)

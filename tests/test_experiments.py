@@ -85,9 +85,13 @@ def test_the_feature_paper(run, name, tmp_path):
         ("gpu", "M/s"),
         ("agent", "reset"),
         ("workers", "a worker takes"),
+        ("physics", "of the best bare rate"),
     ],
 )
 def test_benchmarks(run, name, output, tmp_path, monkeypatch):
+    if name == "physics":
+        pytest.importorskip("mujoco_playground")
+
     def train(arguments, env="cartpole"):
         out = Path(tempfile.mkdtemp(dir=tmp_path))
         with contextlib.redirect_stdout(io.StringIO()):

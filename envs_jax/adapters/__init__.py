@@ -1,1 +1,1 @@
-"""Tasks from elsewhere: Gymnasium, gymnax and tables of samples."""
+"""Tasks from elsewhere: Gymnasium, gymnax, MJX and tables of samples."""

@@ -3,6 +3,7 @@
 The conversions take NumPy or JAX arrays, with or without leading batch axes.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -10,6 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 from gymnasium import spaces
 
@@ -264,6 +266,13 @@ class Options:
 
     def __post_init__(self) -> None:
         vars(self)["digest"] = digest(sorted(self.given.items()))
+
+
+@contextlib.contextmanager
+def lenient() -> Iterator[None]:
+    """Let another library's JAX code promote types and ranks, even if the caller forbids that."""
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
 
 
 class Foreign(Environment):

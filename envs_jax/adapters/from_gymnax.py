@@ -1,9 +1,7 @@
 """gymnax's environments, which are JAX functions too."""
 
-import contextlib
 import dataclasses
 import inspect
-from collections.abc import Iterator
 from typing import Any, Self
 
 import gymnax
@@ -13,7 +11,7 @@ import numpy as np
 from gymnax.environments.spaces import gymnax_space_to_gym_space
 from jax import Array
 
-from envs_jax.adapters.foreign import Foreign, Options, Spaces
+from envs_jax.adapters.foreign import Foreign, Options, Spaces, lenient
 from envs_jax.environment import MAX_EPISODE_STEPS, Step
 from envs_jax.own_code import OwnCodeError, describe, locate
 from envs_jax.settings import InputError, Setting, check_number, look_up, static, unknown
@@ -49,13 +47,13 @@ class Gymnax(Foreign):
         return make(self.id, **self.values() | changes)  # type: ignore[return-value]
 
     def reset(self, key: Array) -> tuple[Any, Array]:
-        with _lenient():
+        with lenient():
             obs, state = self.functions.env.reset_env(key, self.params)
             return state, self._inputs(obs)
 
     def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
         env = self.functions.env
-        with _lenient():
+        with lenient():
             action = self.spaces.action(action, jnp)
             obs, after, reward, ended, _ = env.step_env(key, state, action, self.params)
             ends = (jnp.bool_(x).reshape(()) for x in (ended, env.is_truncated(after, self.params)))
@@ -83,7 +81,7 @@ def make(id: str, /, **settings: Any) -> Gymnax:
         steps = settings.pop("max_steps", int(getattr(params, _TIME_LIMIT)))
         steps = check_number("max_steps", steps, int, 1, MAX_EPISODE_STEPS)
         params = _changed(params, settings).replace(**{_TIME_LIMIT: steps})
-        with _lenient():
+        with lenient():
             both = env.observation_space(params), env.action_space(params)
         spaces = Spaces(*map(gymnax_space_to_gym_space, both))
     except InputError as error:
@@ -109,9 +107,3 @@ def _changed(params: Any, changes: dict[str, Any]) -> Any:
         return Setting(kind(), "").check(name, value)
 
     return params.replace(**{name: checked(name, value) for name, value in changes.items()})
-
-
-@contextlib.contextmanager
-def _lenient() -> Iterator[None]:
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        yield

@@ -21,7 +21,8 @@ import numpy as np
 from envs_jax.own_code import is_installed, is_known
 from envs_jax.own_code.bytecode import Names, operations
 
-_VERSIONED = {"gymnasium", "gymnax"}  # An ID says which rules an environment has.
+# An ID says which rules an environment has.
+_VERSIONED = {"gymnasium", "gymnax", "mujoco_playground"}
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 # Their state changes with use, and says nothing of the task.
 _GENERATORS = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator

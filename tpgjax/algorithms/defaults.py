@@ -7,6 +7,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from envs_jax import Classification, Discrete, Environment
+from tpgjax.evaluation.physics import is_costly
 
 if TYPE_CHECKING:
     from tpgjax.algorithms.algorithm import Algorithm
@@ -24,6 +25,7 @@ def kinds_of(env: Environment) -> list[str]:
         "many inputs": len(env.input_names) > _FEW_INPUTS,
         "moving points": bool(env.components.points),
         "gymnasium": env.on_host,
+        "costly steps": is_costly(env),
     }
     return [kind for kind, holds in is_kind.items() if holds]
 

@@ -27,6 +27,8 @@ from tpgjax.selection.selection import Ranking, Selection
 
 Stage = TypeVar("Stage", bound="GraphSettings")
 
+_FEW_STEPS = {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32}
+
 
 class GraphSettings(Algorithm[StateT, Info, Policy]):
     """An algorithm that evolves a graph of teams, or has a stage that does."""
@@ -64,7 +66,8 @@ class GraphSettings(Algorithm[StateT, Info, Policy]):
             "change_action": 0.3,
             "atomic_action": 0.8,
         },
-        "gymnasium": {"generations": 20, "episodes": 4, "finalists": 10, "validation_episodes": 32},
+        "gymnasium": _FEW_STEPS,
+        "costly steps": _FEW_STEPS,
     }
     budget_shares: ClassVar = {
         ("roots", "episodes"): 0.25,

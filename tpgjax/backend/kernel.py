@@ -86,6 +86,11 @@ def _is_safe(jaxpr: Any) -> bool:
     )
 
 
+def count_operations(traced: Any) -> int:
+    """Return the number of operations in a traced function. A loop's body counts once."""
+    return sum(1 for _ in _equations(traced.jaxpr.jaxpr)) if _HAS_INTERNALS else 0
+
+
 def may_call_python(traced: Any) -> bool:
     """Tell whether a traced function may have callbacks."""
     return not _HAS_INTERNALS or any(

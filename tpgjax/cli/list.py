@@ -36,5 +36,5 @@ def command(
         print(title)
         for name, entry in registry.items():
             print(f"  {name:<25}{inspect.cleandoc(entry.__doc__ or '').splitlines()[0]}")
-    print("\nAn environment may also be gymnax:ID, gymnasium:ID or package.module:NAME.")
+    print("\nAn environment may also be gymnax:ID, gymnasium:ID, mjx:ID or package.module:NAME.")
     print("`tpgjax list NAME` shows the settings of one.")

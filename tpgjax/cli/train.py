@@ -37,7 +37,8 @@ def _assignment(text: str) -> tuple[str, Any]:
 @trains
 def command(
     env: Annotated[
-        str | None, Argument(help="One of `tpgjax list`, gymnax:ID, gymnasium:ID or module:Class.")
+        str | None,
+        Argument(help="One of `tpgjax list`, gymnax:ID, gymnasium:ID, mjx:ID or module:Class."),
     ] = None,
     algorithm: Annotated[str | None, Option(help="By default, the best for the task.")] = None,
     preset: Annotated[str | None, Option(help="`paper` gives the published settings.")] = None,

@@ -110,7 +110,8 @@ def play_lineup(
 ) -> Evaluation:
     """Call an evaluator, and name any mistake in what it returns."""
     name, shape = type(evaluator).__name__, (len(lineup.teams), episodes)
-    if (evaluator.on_host or env.on_host) and not lineup.size:
+    is_known = not isinstance(lineup.size, jax.core.Tracer)
+    if (evaluator.on_host or env.on_host) and is_known and not lineup.size:
         return Evaluation(jnp.zeros(shape, jnp.float32), lineup.mask(episodes), jnp.float32(0))
     try:
         result = evaluator(env, lineup, episodes)

@@ -12,12 +12,15 @@ from envs_jax import Classification, Discrete, Environment, Mixed, Space
 from envs_jax.random import derive, uniform
 from envs_jax.spaces import parts_of
 from tpgjax.backend.tables import tree_where
+from tpgjax.evaluation.lock_step import Lanes, Queue
+from tpgjax.evaluation.physics import Physics, is_costly
 from tpgjax.learning.returns import all_finite
 from tpgjax.learning.rollout import Starts, step_bits, transition
 
 _STEPS = 1024  # of an episode
 _FEWEST_EPISODES, _EPISODES, _NUMBERS = 128, 1024, 2**19
 _HOST_EPISODES, _HOST_STEPS = 1024, 8192
+_COSTLY_EPISODES = 32  # With their twins they fit one batch, so none has to wait.
 # Episodes hold an action for 1, 2, 4... steps, which goes farther than a new one on each step.
 _HOLDS = 6
 _EARLY = 16  # steps
@@ -46,7 +49,8 @@ def measure_inputs(env: Environment, limit: int | None = None) -> tuple[Ranges, 
     if is_traced(env):
         return _in_jax(env, size)
     with jax.core.eval_context():  # A caller's `jit` gets constants.
-        return jax.device_get((_on_host if env.on_host else _in_jax)(env, size))
+        measure: Any = _on_host if env.on_host else _in_batches if is_costly(env) else _in_jax
+        return jax.device_get(measure(env, size))
 
 
 def max_measuring_steps(env: Environment, limit: int) -> int:
@@ -61,6 +65,7 @@ def _sample_size(env: Environment, limit: int | None) -> int:
         steps = min(_HOST_STEPS, max(8 * _NUMBERS // len(env.input_names), _STEPS))
         return steps if limit is None else min(steps, max(limit // 2, 16 * _EARLY))
     episodes = min(max(_NUMBERS // len(env.input_names), _FEWEST_EPISODES), _EPISODES)
+    episodes = _COSTLY_EPISODES if is_costly(env) else episodes
     fit = episodes if limit is None else limit // (2 * min(env.max_steps, _STEPS))
     return min(episodes, max(fit, 2 * _HOLDS))
 
@@ -164,6 +169,36 @@ def _by_moments(X: Array, whole: Array) -> Array:
     shares = jnp.clip((X - low) / jnp.where(width > 0, width, 1), 0, 1)  # Squares could overflow.
     mean, deviation = shares.mean(0), shares.std(0)
     return low + width * jnp.stack([mean - 2 * deviation, mean + 2 * deviation])
+
+
+def _in_batches(env: Environment, episodes: int) -> tuple[Ranges, int]:
+    """Keep every observation of a few episodes, played with the step that training compiles."""
+    physics = Physics(env)
+    starts = physics.starts(jax.random.key(0), episodes)
+    at = physics.each(_with_twins, starts, None, physics.lanes)
+    seen = np.full((min(env.max_steps, _STEPS), 2 * episodes, starts.obs.shape[1]), np.nan, "f")
+    for time, row in enumerate(seen):
+        obs, alive = (np.array(each)[0, : len(row)] for each in (at.now.obs, at.alive))
+        if not alive.any():
+            break
+        row[alive] = obs[alive]
+        at, action = physics.each(_act_randomly, (starts.keys, time), at, env.action_space)
+        at, *_ = physics.step(at, action)
+    own, twin = (half.reshape(-1, seen.shape[2]) for half in np.split(seen, 2, 1))
+    times = np.arange(len(own))[:, None] // episodes
+    first, early = (np.where(times < limit, own, np.nan) for limit in (1, _EARLY))
+    extremes = np.stack([np.fmin.reduce(own), np.fmax.reduce(own)])
+    return _ranges(_Samples(first, early, own, twin, extremes)), np.array(at.steps)[0].sum()
+
+
+def _with_twins(starts: Starts, _: None, lanes: int) -> Lanes:
+    two_roots = Queue(jnp.zeros(2, jnp.int32), jnp.int32(2), starts, jnp.int32(0), 1)
+    return two_roots.lanes(jnp.arange(lanes, dtype=jnp.int32))
+
+
+def _act_randomly(keys_and_time: Any, at: Lanes, space: Space) -> tuple[Lanes, Any]:
+    action = _random_actions(space, *keys_and_time)
+    return at, jax.tree.map(lambda part: jnp.take(part, at.job, -1, mode="clip"), action)
 
 
 def _on_host(env: Any, budget: int) -> tuple[Ranges, int]:

@@ -73,7 +73,8 @@ _compiled = jax.jit(returns_and_steps, static_argnames="episodes")
 
 
 def _played(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> tuple[Array, Any]:
-    return (returns_and_steps if env.on_host else _compiled)(policy, env, key, episodes)
+    play = returns_and_steps if evaluator_for(env).on_host else _compiled
+    return play(policy, env, key, episodes)
 
 
 def _usual_episodes(env: Environment) -> int:
@@ -83,7 +84,7 @@ def _usual_episodes(env: Environment) -> int:
 
 def default_test_episodes(env: Environment) -> int:
     """Return on how many episodes a run is tested: fewer, if the simulator is slow."""
-    return _TEST_EPISODES_ON_HOST if env.on_host else _usual_episodes(env)
+    return _TEST_EPISODES_ON_HOST if evaluator_for(env).on_host else _usual_episodes(env)
 
 
 def key_of_test(seed: int) -> Array:

@@ -17,6 +17,7 @@ from envs_jax.settings import check_number, look_up, unknown
 from tpgjax.algorithms import ALGORITHMS, Algorithm, TPGReinforce, best_for
 from tpgjax.algorithms.budget import check_budget
 from tpgjax.backend.random import MAX_SEED
+from tpgjax.evaluation import evaluator_for
 from tpgjax.evaluation.scoring import MAX_EPISODES, TEST_EPISODES, default_test_episodes
 from tpgjax.files.access import check_version, error_context, read_bytes
 from tpgjax.files.environment_file import check_savable
@@ -104,7 +105,11 @@ class Config:
         seed = check_number("seed", given.get("seed", 0), int, 0, MAX_SEED + 1 - runs)
         if given["environment"] != env.name:
             names["environment"] = given["environment"]
-        usual = TEST_EPISODES if version == 1 and env.on_host else default_test_episodes(env)
+        usual = (
+            TEST_EPISODES
+            if version == 1 and evaluator_for(env).on_host
+            else default_test_episodes(env)
+        )
         tests = check_number(
             "test_episodes", given.get("test_episodes", usual), int, 1, MAX_EPISODES
         )

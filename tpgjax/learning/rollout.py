@@ -28,15 +28,15 @@ class Starts(NamedTuple):
     obs: Array  # float32[episodes, inputs]
 
     @staticmethod
-    def draw(env: Environment, key: Array, episodes: int) -> "Starts":
-        """Draw episodes. Each depends on the key and its own number alone.
+    def draw(env: Environment, key: Array, episodes: int, first: Any = 0) -> "Starts":
+        """Draw episodes, numbered from `first`. Each depends on the key and its own number alone.
 
         >>> import envs_jax
         >>> Starts.draw(envs_jax.make("cartpole"), jax.random.key(0), episodes=8).obs.shape
         (8, 4)
         """
         split = jax.vmap(lambda episode: jax.random.split(jax.random.fold_in(key, episode)))
-        keys = split(jnp.arange(episodes))
+        keys = split(first + jnp.arange(episodes))
         states, obs = env.reset_many(keys[:, 0])
         starts = Starts(keys[:, 1], states, jnp.float32(obs))
         if (shape := starts.obs.shape[1:]) != (inputs := len(env.input_names),):
