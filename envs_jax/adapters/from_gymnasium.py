@@ -36,6 +36,7 @@ class Gymnasium(Foreign):
     input_names: tuple[str, ...] = static(())
     action_names: tuple[str, ...] = static(())
     chosen: tuple[str, ...] = static(())  # which of those two the user gave
+    assumes_limit: bool = static(False)  # Neither it nor the user gave one.
     components: Components = dataclasses.field(  # type: ignore[misc]
         default=Components(), kw_only=True, metadata={"static": True}
     )
@@ -74,7 +75,10 @@ class Gymnasium(Foreign):
 
     def single(self, **arguments: Any) -> Checked:
         """Return one new copy. This works in any process that has unpickled the environment."""
-        return Checked(self.source(self.max_steps, **self.options.given | arguments), self.name)
+        arguments = self.options.given | arguments
+        if self.assumes_limit and self.max_steps == sources.USUAL_LIMIT:
+            return Checked(sources.UsualLimit(self.source(**arguments)), self.name)
+        return Checked(self.source(self.max_steps, **arguments), self.name)
 
     @property
     def is_own(self) -> bool:
@@ -138,14 +142,16 @@ def _made(source: Source, name: str, settings: dict[str, Any]) -> Gymnasium:
         name = name or (base.spec.id if base.spec else type(base).__name__)
         spaces, limit = Spaces(env.observation_space, env.action_space), sources.limit_of(env)
         sources.refuse_statistics(env)
-        next(sources.trial(env, name))
-        inputs, actions = built_in_names(env)
-        if not source.is_registered:
+        if source.is_registered:
+            next(sources.trial(env, name))
+        else:
             with source(**options) as other:
-                if other.unwrapped is base:
-                    raise InputError(f"{name} must make a new environment on each call")
-    if own.setdefault("max_steps", limit or (None if source.id else sources.USUAL_LIMIT)) is None:
+                sources.check_repeatable(env, other, name)
+        source, (inputs, actions) = source.completed(env), built_in_names(env)
+    own["assumes_limit"] = limit is None and "max_steps" not in own
+    if own["assumes_limit"] and source.is_registered:
         raise InputError(f"{name} has no time limit, so set its max_steps")
+    own.setdefault("max_steps", limit or sources.USUAL_LIMIT)
     names: dict[str, Any] = {
         "input_names": _fitting(inputs, len(spaces.input_names)) or spaces.input_names,
         "action_names": _fitting(actions, name_count(spaces.action_space)),

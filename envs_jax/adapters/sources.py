@@ -39,19 +39,36 @@ class Source:
     """Makes copies. Two sources are equal if another process would get the same from them."""
 
     maker: EnvSpec | Callable[..., Any] = dataclasses.field(compare=False)
-    key: str
+    # A function may make an ID that was registered by a script or a notebook.
+    needs: EnvSpec | None = dataclasses.field(default=None, compare=False)
+    key: str = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        try:
+            key = hashlib.sha256(cloudpickle.dumps((self.maker, self.needs))).hexdigest()
+        except Exception:  # It still serves in this process.
+            key = uuid.uuid4().hex
+        vars(self)["key"] = key
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.needs:
+            _loaded(self.needs.entry_point)  # Its package may register it, and would warn of ours.
+            gymnasium.registry[self.needs.id] = self.needs
 
     @staticmethod
     def of(given: Any) -> "Source":
-        maker = given
         if isinstance(given, str):
-            maker = _portable(_spec(given))
-        elif isinstance(given, gymnasium.Env):
-            maker = _Instance(given)
-        try:
-            return Source(maker, hashlib.sha256(cloudpickle.dumps(maker)).hexdigest())
-        except Exception:  # It still serves in this process.
-            return Source(maker, uuid.uuid4().hex)
+            return Source(_portable(_spec(given)))
+        return Source(_Instance(given) if isinstance(given, gymnasium.Env) else given)
+
+    def completed(self, env: gymnasium.Env) -> "Source":
+        """Return it with the registration, if any, through which its function made this copy."""
+        made = env.unwrapped.spec
+        if self.needs or isinstance(self.maker, EnvSpec | _Instance) or not made:
+            return self
+        spec = gymnasium.registry.get(made.id)
+        return Source(self.maker, spec and _portable(spec))
 
     @property
     def is_registered(self) -> bool:
@@ -64,10 +81,12 @@ class Source:
     @property
     def code(self) -> tuple[Any, ...]:
         """The classes, functions and arguments that decide what a copy does."""
-        if not isinstance(spec := self.maker, EnvSpec):
-            return spec.code if isinstance(spec, _Instance) else (spec,)
-        parts: list[Any] = [spec, *spec.additional_wrappers]
-        return *(_loaded(each.entry_point) for each in parts), *(each.kwargs for each in parts)
+        if isinstance(self.maker, EnvSpec):
+            return _code_of(self.maker)
+        if isinstance(self.maker, _Instance):
+            return self.maker.code
+        needs = (*_code_of(self.needs), self.needs.max_episode_steps) if self.needs else ()
+        return self.maker, *needs
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter] | None:
@@ -128,7 +147,7 @@ def refuse_statistics(env: gymnasium.Env) -> None:
     """Refuse a wrapper that keeps running means, unless it has stopped updating them."""
     for layer in layers(env)[:-1]:
         kept = [name for name, value in vars(layer).items() if _is_statistic(value)]
-        if kept and getattr(layer, "update_running_mean", True):
+        if (kept or _is_statistic(layer)) and getattr(layer, "update_running_mean", True):
             is_reward = isinstance(layer, gymnasium.RewardWrapper) or "return_rms" in kept
             raise InputError(
                 f"{type(layer).__name__} keeps statistics, so a score would depend on what its "
@@ -137,43 +156,64 @@ def refuse_statistics(env: gymnasium.Env) -> None:
             )
 
 
+def check_repeatable(first: gymnasium.Env, second: gymnasium.Env, name: str) -> None:
+    """Refuse two new copies that are one, and warn if an episode depends on the one before."""
+    if first.unwrapped is second.unwrapped:
+        raise InputError(f"{name} must make a new environment on each call")
+    if _played(first) == _played(second) != _played(second):
+        _warn_once(
+            f"{name} or a wrapper keeps something from one episode to the next, so scores depend "
+            "on the number of workers and copies. Let reset(seed) reset it; if it scales "
+            "the inputs, remove it, since scaling is built in."
+        )
+
+
 def _is_statistic(value: Any) -> bool:
     return {"mean", "count"} <= getattr(value, "__dict__", {}).keys()
 
 
 def _limited(env: gymnasium.Env, steps: int) -> gymnasium.Env:
-    if (own := limit_of(env)) is None and steps == USUAL_LIMIT:
-        return _UsualLimit(env, steps)
+    own = limit_of(env)
     for layer in layers(env):
         if isinstance(layer, TimeLimit) and steps != own:
             layer._max_episode_steps = max(steps, layer._max_episode_steps)
     return TimeLimit(env, steps)
 
 
-class _UsualLimit(TimeLimit):
+class UsualLimit(TimeLimit):
     """Says when it ends an episode, since the environment may have had a later end in mind."""
 
     _elapsed_steps: Any
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env, USUAL_LIMIT)
 
     def step(self, action: Any) -> Any:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._elapsed_steps += 1
         if self._elapsed_steps >= USUAL_LIMIT and not (terminated or truncated):
             truncated = True
-            _say_cut(type(self.unwrapped).__name__)
+            _warn_once(
+                f"{type(self.unwrapped).__name__} has no TimeLimit, so its episodes are cut at "
+                f"{USUAL_LIMIT} steps; max_steps changes that."
+            )
         return obs, reward, terminated, truncated, info
 
 
 @functools.cache
-def _say_cut(name: str) -> None:
-    message = "%s has no TimeLimit, so its episodes are cut at %d steps; max_steps changes that."
-    logging.getLogger("tpgjax").warning(message, name, USUAL_LIMIT)
+def _warn_once(message: str) -> None:
+    logging.getLogger("tpgjax").warning(message)
 
 
 def _spec(id: str) -> EnvSpec:
     namespace, name, version = parse_env_id(id)
     latest = find_highest_version(namespace, name) if version is None else None
     return gymnasium.spec(id if latest is None else f"{id}-v{latest}")
+
+
+def _code_of(spec: EnvSpec) -> tuple[Any, ...]:
+    parts: list[Any] = [spec, *spec.additional_wrappers]
+    return *(_loaded(each.entry_point) for each in parts), *(each.kwargs for each in parts)
 
 
 def _loaded(entry: Any) -> Any:

@@ -78,7 +78,7 @@ def test_each_kind_gives_copies_that_play_alike(given, settings, name):
 
 def test_an_environment_without_a_limit_gets_one_and_is_told(caplog):
     unlimited = type("Unlimited", (Tank,), {})
-    assert len(rewards(envs_jax.make(unlimited, max_steps=4).single())) == 4
+    assert len(rewards(envs_jax.make(unlimited, max_steps=1000).single())) == 1000
     assert not caplog.text
     assert len(rewards(envs_jax.make(unlimited).single())) == 1000
     assert "Unlimited has no TimeLimit" in caplog.text
@@ -94,7 +94,8 @@ class Own(gymnasium.Env):
     def step(self, action): return 0, PAY, True, False, {}
 PAY = 7
 gymnasium.register("Own-v0", "__main__:Own", max_episode_steps=3)
-envs = [envs_jax.make(each) for each in (Own, Own(), lambda: Own(), "gymnasium:Own-v0")]
+given = Own, Own(), "gymnasium:Own-v0", lambda: gymnasium.make("Own-v0")
+envs = [envs_jax.make(each) for each in given]
 open(sys.argv[1], "wb").write(cloudpickle.dumps(envs))
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "envs"], check=True)
@@ -170,6 +171,21 @@ def test_statistics_that_stand_still_are_allowed():
     frozen = wrappers.NormalizeObservation(Tank())
     frozen.update_running_mean = False
     assert envs_jax.make(frozen).input_names == ("x0", "x1")
+
+
+def test_a_wrapper_that_remembers_is_told(caplog):
+    class Centred(gymnasium.ObservationWrapper):
+        centre = 0
+
+        def observation(self, obs):
+            self.centre = 0.9 * self.centre + 0.1 * obs
+            return obs - self.centre
+
+    envs_jax.make(Bonus(Tank()))
+    envs_jax.make(wrappers.TransformReward(Tank(), lambda r: r + np.random.default_rng().normal()))
+    assert not caplog.text
+    envs_jax.make(Centred(Tank()))
+    assert "keeps something from one episode to the next" in caplog.text
 
 
 def test_names_and_components_survive_a_change():
