@@ -41,7 +41,7 @@ parser.add_argument("--steps", type=int, default=300_000)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--quick", action="store_true", help="Only check that the script runs.")
 options = parser.parse_args()
-steps, max_steps, episodes = (12_000, 100, 1) if options.quick else (options.steps, 1000, 30)
+steps, max_steps, episodes = (1000, 20, 1) if options.quick else (options.steps, 1000, 30)
 maker = screen if options.inputs == "screen" else ram
 env = envs_jax.make(maker, game=options.game, max_steps=max_steps)
 

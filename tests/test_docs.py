@@ -45,6 +45,8 @@ def test_examples(page, tmp_path, monkeypatch):
         file.write_text(code)
         if "gymnax:" in code and not importlib.util.find_spec("gymnax"):
             continue
+        if "ALE/" in code and not importlib.util.find_spec("ale_py"):
+            continue
         if language == "python":
             exec(code, names)
         elif language == "console":

@@ -52,6 +52,11 @@ def test_classification(run):
     assert "| iris |" in run("classification")
 
 
+def test_atari(run):
+    pytest.importorskip("ale_py")
+    assert "screen: mean" in run("atari", "screen")
+
+
 def test_ideas(run):
     assert "| The thesis |" in run("ideas", "search")
 

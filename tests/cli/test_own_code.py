@@ -106,8 +106,9 @@ def test_a_subclass_is_not_mistaken_for_the_built_in_one(tmp_path):
 
     policy = tpgjax.load_policy(STORED / "policy-1.json", Windy())
     tpgjax.save_policy(policy, tmp_path / "policy.json")
+    policy = tpgjax.load_policy(tmp_path / "policy.json")
     with pytest.raises(tpgjax.InputError, match="variant of 'cartpole'"):
-        tpgjax.load_policy(tmp_path / "policy.json")
+        tpgjax.evaluate(policy, policy.env, tpgjax.backend.random.seed_key(0))
 
 
 FAULTY = """

@@ -84,9 +84,9 @@ def test_a_report_imports_only_what_it_is_given(tpgjax_command, monkeypatch, tmp
     content["environment"]["name"] = "planted:Env"
     write_run("run", [1], content, environment="planted:Env", instructions="planted:SET")
     assert "pass your own environment" in tpgjax_command("report run").err
-    assert "The champion is left out" in read_page("run/report.html")
+    assert "No episode is shown" in read_page("run/report.html")
     assert "planted" not in sys.modules
-    assert "but cartpole gives" in tpgjax_command("report run --env cartpole", 2).err
+    assert "but pendulum gives" in tpgjax_command("report run --env pendulum", 2).err
 
 
 @pytest.mark.parametrize(

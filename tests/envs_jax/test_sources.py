@@ -270,3 +270,13 @@ def test_mujoco_names_follow_the_simulator(id, settings):
     assert seen == pytest.approx({name: truth[name] for name in seen})
     forces = [truth[f"{name}_force"] for name in env.action_names]
     assert forces == pytest.approx(action * model.actuator_gear[:, 0])
+
+
+def test_atari_has_names_and_a_complete_reset():
+    pytest.importorskip("ale_py")
+    env = envs_jax.make("gymnasium:ALE/Asterix-v5", obs_type="ram", max_steps=200)
+    assert env.action_names[:3] == ("noop", "up", "right")
+    (used := env.single()).reset(seed=1)
+    obs = used.step(2)[0]
+    assert obs[env.input_names.index("ram27")] == used.unwrapped.ale.getRAM()[27]
+    assert rewards(used, 1) == rewards(env.single(), 1) != [0] * 200
