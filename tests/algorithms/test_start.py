@@ -54,3 +54,17 @@ def test_a_seeded_run_starts_well_and_is_resumed(tpgjax_command):
     tpgjax_command("resume a --generations 3")
     tpgjax_command(f"{train} --generations 3 --out b")
     assert Path("a/seed-0/policy.json").read_text() == Path("b/seed-0/policy.json").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [tpgjax.Sarsa, tpgjax.FeatureDiscovery])
+def test_a_feature_agent_keeps_what_it_has_learned(kind):
+    env = envs_jax.make("knight-joust")
+    start = tpgjax.train(tpgjax.Sarsa(env, agents=1, episodes=3000), 1).policy
+    algo = kind(env, start=start, agents=4, episodes=5, alpha=0)
+    returns = tpgjax.evaluate(start, env, KEY, 64)
+    assert_same(tpgjax.evaluate(algo.leader(algo.init(KEY)).trimmed(), env, KEY, 64), returns)
+    trained = tpgjax.evaluate(tpgjax.train(algo, 2).policy, env, KEY, 64)
+    assert trained.mean() == pytest.approx(returns.mean(), abs=2)
+    with pytest.raises(tpgjax.InputError, match="only from a feature agent"):
+        kind(env, start=tpgjax.load_policy(STORED / "policy-1.json"))

@@ -9,7 +9,9 @@ from tpgjax.algorithms.budget import Costs
 from tpgjax.algorithms.sarsa import SarsaSettings
 from tpgjax.features import evolution
 from tpgjax.features.featurizers import FeaturizerWeights, read_featurizers
+from tpgjax.features.groups import AXES
 from tpgjax.features.measures import SCALAR, Measure
+from tpgjax.features.notation import leaves
 from tpgjax.features.programs import with_programs
 from tpgjax.features.vocabulary import Vocabulary
 from tpgjax.selection import SELECTIONS
@@ -85,6 +87,11 @@ class DiscoverySettings(SarsaSettings[StateT, InfoT]):
         vocabulary.readings  # noqa: B018  # checks the featurizers
         if self.programs and SCALAR not in vocabulary.measures:
             raise InputError("programs are tiled by the featurizer Scalar, so list it")
+        if self.start and self._has_start:
+            for group in leaves(self.start.features):
+                # This refuses a measure that is no featurizer.
+                if sum(len(vocabulary.numbers(leaf.measure)) for leaf in group) > AXES:
+                    raise InputError(f"a group of the start has over {AXES} axes; try sarsa")
 
     @property
     def costs(self) -> Costs:

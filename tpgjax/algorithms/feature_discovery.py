@@ -15,7 +15,7 @@ from tpgjax.algorithms.algorithm import jitted_if_on_host, spread_of
 from tpgjax.algorithms.discovery import DiscoverySettings
 from tpgjax.backend.devices import replicate
 from tpgjax.backend.loops import map_rows
-from tpgjax.backend.tables import index_mask, repeat_rows, resize, take, tree_where
+from tpgjax.backend.tables import index_mask, put, repeat_rows, resize, take, tree_where
 from tpgjax.evaluation import evaluator_for
 from tpgjax.evaluation.evaluator import Evaluation, Lineup, play_lineup
 from tpgjax.evaluation.scoring import lineup_of
@@ -119,7 +119,22 @@ class FeatureDiscovery(DiscoverySettings[DiscoveryState, DiscoveryInfo]):
             overflow=jnp.bool_(False),
             selection=as_selection(self.selection).init(),
         )
-        return replicate(state)
+        return replicate(self._seeded(state, self.start) if self.start else state)
+
+    def _seeded(self, state: DiscoveryState, start: FeaturePolicy) -> DiscoveryState:
+        """Make a policy the one survivor, from which the first children inherit."""
+        groups = max(state.agents.features.capacity, start.features.capacity)
+        agents = state.agents.resized(groups, max(len(state.agents.weights), len(start.weights)))
+        features = start.features.in_vocabulary(self.vocabulary).resized(groups)
+        agents = Agents(
+            put(agents.features, jnp.int32(0), features),
+            resize(jnp.asarray(start.weights), len(agents.weights)),
+        )
+        best = (
+            *agents.one(jnp.int32(0), max(len(state.best[1]), len(start.weights))),
+            state.programs,
+        )
+        return state._replace(agents=agents, survivor_count=jnp.int32(1), best=best)
 
     def step(self, state: DiscoveryState) -> tuple[DiscoveryState, DiscoveryInfo]:
         # As constants, the settings and physics would round differently from traced ones.

@@ -30,13 +30,13 @@ from tpgjax.features.fitting import fitted, inferred, lacks_components, of_decla
 from tpgjax.features.fixed_sets import hand_coded, of_scalars, tabular
 from tpgjax.features.groups import FeatureSet
 from tpgjax.features.measures import MAX_WEIGHTS, Measure
-from tpgjax.features.notation import assemble, parse
+from tpgjax.features.notation import assemble, notation, parse
 from tpgjax.features.programs import Programs, declared_bounds, with_programs
 from tpgjax.learning.returns import floored
 from tpgjax.learning.sarsa import SarsaRules
 from tpgjax.learning.sarsa_episodes import SarsaResult, learn
 from tpgjax.policies.feature_policy import FeaturePolicy
-from tpgjax.policies.policy import Policy, check_graph, check_inputs
+from tpgjax.policies.policy import Policy, check_fit, check_graph, check_inputs
 
 _MAX_POOL = 2**30
 
@@ -65,7 +65,9 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
             raise InputError(f"{self.name} needs one discrete action, unlike {env.name}")
         env.components.columns(env.input_names)
         self._check_size("agents", "episodes", most=MAX_SCORES)
-        if not lacks_components(env):
+        if self.start:
+            self._check_components(self.components)
+        elif not lacks_components(env):
             self._check_components(env.components)
         # Components are static, so they must be known before a trace. A simulator's steps are
         # costly, so its inputs are measured only when they are needed.
@@ -76,6 +78,18 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
     @abc.abstractmethod
     def _check_components(self, components: Components) -> None:
         """Refuse settings that do not suit these."""
+
+    def start_defaults(self) -> dict[str, Any]:
+        start = self.start
+        if not isinstance(start, FeaturePolicy) or start.programs:
+            raise InputError(f"{self.name} can start only from a feature agent without programs")
+        check_fit(start.env, self.env)
+        check_inputs(start.env.input_names, self.env, exactly=True)
+        return {"features": ", ".join(notation(start.features, exact=True))}
+
+    @property
+    def measures_inputs(self) -> bool:
+        return self.start is None and super().measures_inputs
 
     def fitted_to(self, ranges: Ranges) -> Self:
         tiled = fitted(self.env.components, self.env.input_names, ranges.usual, ranges.whole)
@@ -108,6 +122,8 @@ class SarsaSettings(Algorithm[StateT, InfoT, FeaturePolicy]):
 
         The bounds are static, so traced physics keep those from before `replace`.
         """
+        if self.start:  # Its weights hold only for its own tiles.
+            return self.start.features.vocabulary.components
         if self.tiled:
             return self.tiled
         if self.measures_inputs and not is_traced(self.env):
@@ -175,6 +191,10 @@ class FixedFeatures(SarsaSettings[SarsaState, SarsaInfo]):
         weights = sum(self._features(components).group_sizes()) * self.actions
         check_number("tiles × actions", weights, int, 1, MAX_WEIGHTS)
         check_number("agents × tiles × actions", self.agents * weights, int, 1, _MAX_POOL)
+        if self._has_start:
+            own = ", ".join(notation(self._features(components), exact=True))
+            if own != self.start_defaults()["features"]:
+                raise InputError("the start has other features; use sarsa, and leave features out")
 
     def feature_set(self) -> FeatureSet:
         """Return the features of every agent."""
@@ -191,6 +211,9 @@ class FixedFeatures(SarsaSettings[SarsaState, SarsaInfo]):
         agents = Agents.of(
             self.feature_set(), self.agents, self.actions, self.env.optimistic_return
         )
+        if self.start:
+            weights = self.start.weights[: len(agents.weights) // self.agents]
+            agents = agents._replace(weights=jnp.tile(weights, (self.agents, 1)))
         totals = jnp.zeros(self.agents, jnp.float32)
         return replicate(SarsaState(key, jnp.int32(0), agents, totals, jnp.bool_(False)))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -90,6 +91,18 @@ class FeatureSet(NamedTuple):
     def resized(self, capacity: int) -> "FeatureSet":
         """Return one set with another capacity."""
         return self._replace(groups=resize(self.groups, capacity))
+
+    def in_vocabulary(self, vocabulary: Vocabulary) -> "FeatureSet":
+        """Return one set as evolution holds it. The vocabulary must have the measures in use."""
+        numbers = {(each.measure, each.number): i for i, each in enumerate(vocabulary.readings)}
+        table = jnp.int32([numbers.get(each[:2], 0) for each in self.vocabulary.readings])
+
+        def fitted(group: Group) -> Group:
+            reading = jnp.where(group.used, gather(table, group.reading), 0)
+            parts = resize(group.parts.T, vocabulary.arity).T
+            return resize(group._replace(reading=reading, parts=parts), AXES)
+
+        return FeatureSet(vocabulary, jax.vmap(fitted)(self.groups), self.count)
 
     def tiling(self, measure: Measure, parts: Sequence[ArrayLike], offset: ArrayLike) -> Group:
         """Return a group, fit for this set, that tiles a measure of the numbered components."""
