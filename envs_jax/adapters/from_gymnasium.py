@@ -132,6 +132,8 @@ def make(given: Any, /, **settings: Any) -> Gymnasium:
 def _made(source: Source, name: str, settings: dict[str, Any]) -> Gymnasium:
     ours = [*Gymnasium.settings(), *_NAMES, "components"]
     own = {key: hashable(value) for key, value in settings.items() if key in ours}
+    # On the command line a list is text.
+    own |= {key: tuple(own[key].split(",")) for key in _NAMES if isinstance(own.get(key), str)}
     options = {key: value for key, value in settings.items() if key not in ours}
     if (takes := source.parameters) is not None:
         passed_on = _OF_MAKE if source.is_registered else ["render_mode"]

@@ -156,7 +156,7 @@ def test_a_wrapper_may_not_read_the_original():
         (Tank, {"flw": 1}, "did you mean 'flow'"),
         (Tank(), {"flow": 1}, "unknown setting 'flow'"),
         (Tank, {"input_names": ["a"]}, "input_names must have 2 names, not 1"),
-        (Tank, {"input_names": "ab"}, "input_names must be a tuple of names"),
+        (Tank, {"input_names": [1, 2]}, "input_names must be a tuple of names"),
         (Tank, {"action_names": ["a", "a"]}, "action_names must all differ"),
         (Tank, {"action_names": ["a", "b", "c"]}, "action_names must have 2 names"),
         (Tank, {"components": envs_jax.Components(flags=["a"])}, "unknown input 'a'"),
@@ -190,7 +190,7 @@ def test_a_wrapper_that_remembers_is_told(caplog):
 
 def test_names_and_components_survive_a_change():
     components = envs_jax.Components(scalars={"a": (0, 1)})
-    env = envs_jax.make(Tank, input_names=["a", "b"], components=components).replace(flow=0.2)
+    env = envs_jax.make(Tank, input_names="a,b", components=components).replace(flow=0.2)
     assert (env.input_names, env.components) == (("a", "b"), components)
 
 
