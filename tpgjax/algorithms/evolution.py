@@ -161,9 +161,9 @@ class Evolution(GraphSettings[TPGState]):
         lineup, rows = self.line_up(candidates)
         evaluator = self.parts.evaluator
         scores, mask, steps, moments = play_lineup(evaluator, self.env, lineup, self.episodes)
-        scores, mask = gather((scores, mask if evaluator.skips_episodes else None), rows)
+        scores, played = gather((scores, mask if evaluator.skips_episodes else None), rows)
         overflow = cast(GraphActor, lineup.actor).overflow
-        return Results(candidates, scores, steps, overflow, mask, moments)
+        return Results(candidates, scores, steps, overflow, played, moments)
 
     @jitted_if_on_host
     def tell(self, state: TPGState, results: Results) -> tuple[TPGState, Info]:
