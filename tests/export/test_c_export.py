@@ -173,12 +173,12 @@ def test_labels_and_a_policy_that_reads_nothing(labels, kind, tmp_path):
 def test_choices_start_where_gymnasium_has_them(tmp_path):
     from gymnasium import spaces
 
-    from envs_jax.adapters.foreign import Spaces
-    from envs_jax.adapters.from_gymnasium import Gymnasium
+    from envs_jax.adapters.foreign import Foreign, Spaces
 
     choices = spaces.MultiDiscrete([2, 2], start=[-1, 5])
     actions = spaces.Dict([("z", spaces.Box(1, 3, (1,))), ("a", choices)])
-    env = Gymnasium("gymnasium:Own-v0", Spaces(spaces.Box(-1, 1, (4,)), actions), ())
+    kind = type("Own", (Foreign,), {"max_steps": 1, "reset": None, "step": None})
+    env = kind("gymnasium:Own-v0", Spaces(spaces.Box(-1, 1, (4,)), actions), ())
     content = policy_content([[0]], [{"program": [], "action_program": ["add r2 $spin"]}])
     policy = load_content(tmp_path, content | {"head": "linear-gp"})._replace(env=env)
     real, *chosen = CPolicy(policy, tmp_path)([0, 0, 0, 1])
