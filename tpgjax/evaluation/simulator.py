@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import functools
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, final
 
 import jax
@@ -13,16 +11,14 @@ import numpy as np
 from jax import Array
 
 from envs_jax import Environment
-from tpgjax.backend.kernel import SINGLE_THREADED, known_options
-from tpgjax.backend.loops import use_schedule
 from tpgjax.backend.random import key_of, random_bits
 from tpgjax.backend.tables import resize, tree_where
 from tpgjax.evaluation import workers
 from tpgjax.evaluation.evaluator import Evaluation, Evaluator, Lineup, Moments
+from tpgjax.evaluation.stepper import Stepper
 from tpgjax.heads.actor import Actor
 from tpgjax.learning.returns import Fault, all_finite, first_fault
 from tpgjax.learning.rollout import step_bits
-from tpgjax.policies.agent import synchronous_cpu
 from tpgjax.policies.prediction import act
 
 if TYPE_CHECKING:
@@ -59,7 +55,7 @@ class _Job(NamedTuple):
     actor: Actor
     episodes: np.ndarray  # uint32[episodes, 3]: each one's root, its seed and its salt
     with_moments: bool
-    reuse: Any  # a carry for the actor to start from
+    reuse: Any  # a carry that counts wins, if they are wanted
 
 
 class Played(NamedTuple):
@@ -104,11 +100,12 @@ def _describe(job: _Job) -> str:
 def _play(copies: "Copies", job: _Job) -> Played:
     """In a worker: each copy is a lane, and takes the next episode as soon as it ends one."""
     lanes, count = copies.lanes, len(job.episodes)
-    decide = _Decider(job, lanes)
+    decide = Stepper("row-by-row", _start, _decide, (job.actor, job.reuse), lanes, job.with_moments)
     numbers = np.full((4, lanes), _NO_TEAM, np.uint32)  # each lane's root, seed, salt and time
     inputs = np.zeros((lanes, job.actor.inputs), np.float32)
     episode, returns = np.zeros(lanes, int), np.zeros(count)
-    moments = jax.tree.map(np.array, Moments.zeros(count * job.with_moments, job.actor.inputs))
+    zeros = Moments.zeros(count, job.actor.inputs) if job.with_moments else None
+    moments = jax.tree.map(np.array, zeros)
     waiting, steps, faults = iter(range(count)), 0, []
 
     def begin_next(lane: int) -> None:
@@ -138,56 +135,32 @@ def _play(copies: "Copies", job: _Job) -> Played:
             reward = np.where(finite, reward, -np.inf)
         returns[episode[live]] += reward
         ended = live[terminated | truncated | ~finite]
-        for table, rows in zip(moments, decide.moments() if len(ended) else (), strict=False):
-            table[episode[ended]] = rows[ended]
-    moments = moments if job.with_moments else None
-    return Played(
-        returns.astype(np.float32), moments, steps, next(iter(faults), None), decide.wins()
-    )
+        if moments and len(ended):
+            for table, rows in zip(moments, decide.finish(_lane_moments), strict=True):
+                table[episode[ended]] = rows[ended]
+    wins = job.reuse and decide.finish(_wins)
+    return Played(returns.astype(np.float32), moments, steps, next(iter(faults), None), wins)
 
 
-class _Decider:
-    """The actor's decisions in all lanes. As for an `Agent`, the call must be cheap."""
-
-    def __init__(self, job: _Job, lanes: int) -> None:
-        actor, reuse = jax.device_put((job.actor, job.reuse), synchronous_cpu())
-        self._structure: Any
-        self._actor, structure = jax.tree.flatten(actor)
-        self._state, self._structure = jax.tree.flatten(
-            _start(actor, reuse, lanes, job.with_moments)
-        )
-        self._decide = _compiled(structure, self._structure)
-
-    def __call__(self, inputs: np.ndarray, numbers: np.ndarray) -> Any:
-        actions, self._state = self._decide(self._actor, self._state, inputs, numbers)
-        return jax.tree.map(np.asarray, actions)
-
-    def moments(self) -> Any:
-        """Return those of each lane's episode so far, if they are gathered."""
-        return jax.device_get(self._structure.unflatten(self._state)[1] or ())
-
-    def wins(self) -> Any:
-        return jax.device_get(getattr(self._structure.unflatten(self._state)[0], "wins", None))
+def _start(given: tuple[Actor, Any], lanes: int, with_moments: bool) -> tuple[Actor, Any]:
+    actor, reuse = given
+    moments = Moments.zeros(lanes, actor.inputs) if with_moments else None
+    return actor, (actor.start(lanes, reuse), moments)
 
 
-@functools.partial(jax.jit, static_argnames=["lanes", "with_moments"], keep_unused=True)
-def _start(actor: Actor, reuse: Any, lanes: int, with_moments: bool) -> Any:
-    with use_schedule("row-by-row"):
-        return actor.start(lanes, reuse), Moments.zeros(
-            lanes, actor.inputs
-        ) if with_moments else None
+def _decide(actor: Actor, state: Any, obs: Array, numbers: Array) -> tuple[Any, Any]:
+    (root, seed, salt, time), (carry, moments) = numbers, state
+    bits, begins = step_bits(key_of(seed, salt), time), time == 0
+    actions, carry = act(actor, carry, root, obs, begins, bits)
+    if moments:
+        moments = tree_where(begins, jax.tree.map(jnp.zeros_like, moments), moments)
+        moments = moments.add(obs, jnp.ones_like(begins))
+    return actions, (carry, moments)
 
 
-@functools.lru_cache(maxsize=16)
-def _compiled(actor_structure: Any, state_structure: Any) -> Callable[..., Any]:
-    def decide(actor: list[Array], state: list[Array], obs: Array, numbers: Array) -> Any:
-        (root, seed, salt, time), (carry, moments) = numbers, state_structure.unflatten(state)
-        bits, begins = step_bits(key_of(seed, salt), time), time == 0
-        with use_schedule("row-by-row"):
-            actions, carry = act(actor_structure.unflatten(actor), carry, root, obs, begins, bits)
-        if moments:
-            moments = tree_where(begins, jax.tree.map(jnp.zeros_like, moments), moments)
-            moments = moments.add(obs, jnp.ones_like(begins))
-        return actions, jax.tree.leaves((carry, moments))
+def _lane_moments(actor: Actor, state: Any) -> Moments:
+    return state[1]
 
-    return jax.jit(decide, donate_argnames="state", compiler_options=known_options(SINGLE_THREADED))
+
+def _wins(actor: Actor, state: Any) -> Array:
+    return state[0].wins
