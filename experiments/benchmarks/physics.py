@@ -17,7 +17,7 @@ options = read_options(__doc__, "CheetahRun", "CartpoleBalance", "WalkerWalk")
 if not options.quick:
     tpgjax.use_all_cores()
 KEY, LANES = jax.random.key(0), PartitionSpec("cores")
-STEPS, SECONDS, GENERATIONS = (4, 0, 1) if options.quick else (50, 2, 6)
+STEPS, SECONDS, GENERATIONS = (4, 0, 1) if options.quick else (50, 2, 4)
 
 
 def bare_rate(env: envs_jax.Environment, batch: int) -> float:
@@ -58,7 +58,7 @@ def training_rate(env: envs_jax.Environment) -> float:
 name, limit = ("PendulumSwingup", 40) if options.quick else (options.case, 1000)
 task = envs_jax.make(f"mjx:{name}", max_steps=limit)
 print(f"{task.name} on {describe_device()}, in steps a second")
-sizes = (32, 64, 128, 256, 1024) if jax.default_backend() == "cpu" else (512, 2048, 8192, 32768)
+sizes = (16, 32, 64, 256) if jax.default_backend() == "cpu" else (512, 2048, 8192, 32768)
 rates = {}
 for size in [2] if options.quick else sizes:
     rates[size] = bare_rate(task, size)

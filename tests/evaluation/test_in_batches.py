@@ -177,3 +177,9 @@ def test_results_do_not_depend_on_the_devices(python):
         """,
         JAX_NUM_CPU_DEVICES="3",
     )
+
+
+def test_alternating_keeps_a_costly_step_under_its_own_jit():
+    algo = tpgjax.TPGAlternating(Drift(operations=3000), ranges="declared")
+    assert not algo.on_host
+    assert not algo.evolution(None).on_host

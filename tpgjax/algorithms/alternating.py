@@ -24,6 +24,7 @@ from tpgjax.backend.tables import tree_where
 from tpgjax.evaluation import evaluator_for
 from tpgjax.evaluation.evaluator import Lineup
 from tpgjax.evaluation.host_reinforce import train_on_host
+from tpgjax.evaluation.in_jax import InJax
 from tpgjax.heads import actions
 from tpgjax.heads.network import NetworkActor
 from tpgjax.learning.reinforce import MAX_EXPERIENCE, Explored, Progress, Reinforce
@@ -69,7 +70,7 @@ class TPGAlternating(GraphSettings[AlternatingState]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self._stage(TPGMemory, self.env).on_host and not self.on_host:
+        if self.evaluator and self.evaluator.on_host and not self.on_host:
             raise InputError(f"{self.name} needs an evaluator in JAX, not one on the host")
         size = self.env.max_steps * self.batch * self._unscaled_machine.cells
         check_number("max_steps × batch × cells of memory", size, int, 1, MAX_EXPERIENCE)
@@ -79,7 +80,10 @@ class TPGAlternating(GraphSettings[AlternatingState]):
 
     def evolution(self, params: Any) -> TPGMemory:
         """Return the stage that evolves the population, under a head with these parameters."""
-        return self._stage(TPGMemory, self.env, params)._with(scaling=self.machine.scaling)
+        stage = self._stage(TPGMemory, self.env, params)
+        if stage.on_host and not self.on_host:  # A costly step must stay under this one's `jit`.
+            stage = stage.replace(evaluator=InJax(typical_size=self.roots // 2))
+        return stage._with(scaling=self.machine.scaling)
 
     def init(self, key: Array) -> AlternatingState:
         evolution = self.evolution(self.params)

@@ -24,9 +24,9 @@ from tpgjax.learning.rollout import Starts, transition
 
 # Operations in a step. Those of gymnax have at most 2,200, and MJX's simplest task has 3,000.
 _COSTLY = 2500
-# Lanes that are stepped at once. Fewer pay for XLA's calls, and more overflow a core's cache.
-_CPU_BATCH, _GPU_BATCH = 64, 2048
-_BATCHES = 8  # that a device has lanes for
+# Lanes that are stepped at once. On a CPU, MJX's cheetah is slower with fewer or with more.
+_CPU_BATCH, _GPU_BATCH = 32, 2048
+_BATCHES = 16  # that a device has lanes for
 
 
 def is_costly(env: Environment) -> bool:
@@ -75,15 +75,18 @@ class Physics:
         """`Starts.draw`, a few episodes at a time, since a reset may take many steps."""
         bits = jax.device_get(jax.random.key_data(key))  # It may lie on other hosts' devices too.
         key = self.shared(jax.random.wrap_key_data(bits, impl=jax.random.key_impl(key)))
-        few = self.batch // 4
+        few = self.batch // 2
         with use_devices(()), use_schedule("auto"):  # JAX would compile for each context.
             parts = [_draw(self._env, key, few, first) for first in range(0, episodes, few)]
         return _joined(parts, episodes)
 
-    def step(self, at: Lanes, action: Any) -> tuple[Lanes, Any, Array]:
-        """Step live lanes in full batches. Returns the action too, and the lanes that must wait."""
+    def step(self, at: Lanes, action: Any, every: bool = False) -> tuple[Lanes, Any, Array]:
+        """Step live lanes in full batches, or `every` one.
+
+        Returns the action too, and the lanes that must wait.
+        """
         with use_devices(()), use_schedule("auto"):
-            return self.each(_step, self._env, (at, action), self.batch)
+            return self.each(_step, (self._env, every), (at, action), self.batch)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnames="own")
@@ -115,10 +118,10 @@ def _joined(parts: list[Starts], rows: int) -> Starts:
     return jax.tree.map(lambda *arrays: jnp.concatenate(arrays)[:rows], *parts)
 
 
-def _step(env: Environment, own: tuple[Lanes, Any], batch: int) -> tuple[Lanes, Any, Array]:
-    at, action = own
+def _step(shared: Any, own: tuple[Lanes, Any], batch: int) -> tuple[Lanes, Any, Array]:
+    (env, every), (at, action) = shared, own
     lanes, live = len(at.alive), at.alive.sum(dtype=jnp.int32)
-    count = jnp.where(live < batch, live, live - live % batch)
+    count = jnp.where(every | (live < batch), live, live - live % batch)
     # Those that are farthest behind go first, so that batches stay full until the end.
     order = jnp.argsort(jnp.where(at.alive, at.time, env.max_steps))
     moving = jnp.where(jnp.arange(lanes) < count, order, lanes)

@@ -20,7 +20,7 @@ from tpgjax.learning.rollout import Starts, step_bits, transition
 _STEPS = 1024  # of an episode
 _FEWEST_EPISODES, _EPISODES, _NUMBERS = 128, 1024, 2**19
 _HOST_EPISODES, _HOST_STEPS = 1024, 8192
-_COSTLY_EPISODES = 32  # With their twins they fit one batch, so none has to wait.
+_COSTLY_EPISODES = 32
 # Episodes hold an action for 1, 2, 4... steps, which goes farther than a new one on each step.
 _HOLDS = 6
 _EARLY = 16  # steps
@@ -183,7 +183,7 @@ def _in_batches(env: Environment, episodes: int) -> tuple[Ranges, int]:
             break
         row[alive] = obs[alive]
         at, action = physics.each(_act_randomly, (starts.keys, time), at, env.action_space)
-        at, *_ = physics.step(at, action)
+        at, *_ = physics.step(at, action, every=True)
     own, twin = (half.reshape(-1, seen.shape[2]) for half in np.split(seen, 2, 1))
     times = np.arange(len(own))[:, None] // episodes
     first, early = (np.where(times < limit, own, np.nan) for limit in (1, _EARLY))
