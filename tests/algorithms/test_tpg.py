@@ -275,6 +275,5 @@ def test_mistakes_are_named(cartpole, settings, message):
         TPG(cartpole, **settings)
 
 
-def test_an_environment_is_not_a_name():
-    with pytest.raises(InputError, match="envs_jax.make"):
-        TPG("cartpole")
+def test_a_name_stands_for_its_environment(cartpole):
+    assert TPG("cartpole") == TPG(cartpole)

@@ -27,8 +27,8 @@ def test_mistakes_are_named(settings, message):
 
 
 def test_unknown_environment():
-    with pytest.raises(InputError, match="environment 'CartPole-v1'; did you mean 'cartpole'"):
-        envs_jax.make("CartPole-v1")
+    with pytest.raises(InputError, match="environment 'cart_pole'; did you mean 'cartpole'"):
+        envs_jax.make("cart_pole")
 
 
 def test_any_spelling_of_a_number_gives_the_same_environment():

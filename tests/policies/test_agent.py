@@ -43,4 +43,4 @@ def test_a_call_returns_few_arrays_and_wakes_no_thread():
     """Each of these, if it is lost, shows in nothing but the time."""
     agent = tpgjax.load_policy(STORED / "features-1.json").agent()
     assert len(agent._changing) == 2
-    assert module._device().client is not jax.local_devices(backend="cpu")[0].client
+    assert module.synchronous_cpu().client is not jax.local_devices(backend="cpu")[0].client
