@@ -17,6 +17,7 @@ from tpgjax.evaluation.in_batches import InBatches
 from tpgjax.evaluation.in_jax import InJax
 from tpgjax.evaluation.lock_step import Queue
 from tpgjax.evaluation.ranges import input_ranges
+from tpgjax.files.config import Config
 from tpgjax.training.batch import Batch
 
 KEY = jax.random.key(0)
@@ -59,6 +60,13 @@ def test_the_size_of_a_step_decides_the_evaluator_and_the_defaults():
     cheap, costly = tpgjax.TPG(Drift(operations=100)), tpgjax.TPG(Drift(operations=3000))
     assert (type(cheap.parts.evaluator), cheap.episodes) == (InJax, 32)
     assert (type(costly.parts.evaluator), costly.episodes) == (InBatches, 4)
+
+
+def test_a_config_of_version_1_keeps_its_sizes(all_costly):
+    config = {"environment": f"{__name__}:Drift", "algorithm": "tpg"}
+    new, old = (Config.of(config | {"version": version}).algo for version in (2, 1))
+    assert (new.generations, new.episodes, new.finalists) == (20, 4, 10)
+    assert (old.generations, old.episodes, old.finalists) == (120, 32, 20)
 
 
 def test_the_largest_step_of_gymnax_is_not_costly(gymnax):

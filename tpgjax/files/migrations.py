@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from envs_jax import Discrete, Environment
 from tpgjax.algorithms import Algorithm, TPGReinforce
+from tpgjax.algorithms.defaults import kinds_of
 
 
 class _Change(NamedTuple):
@@ -21,15 +22,22 @@ class _Change(NamedTuple):
     zeroed: dict[str, list[str]]  # by algorithm: new whole numbers in its state, which start at 0
 
 
-def _unscaled_for_real_actions(algorithm: type[Algorithm], env: Environment) -> dict[str, Any]:
+def _defaults_of_1(algorithm: type[Algorithm], env: Environment) -> dict[str, Any]:
+    """Inputs were not scaled for real actions, and a costly step had the sizes of a cheap one."""
     is_real = not isinstance(env.action_space, Discrete) and not issubclass(algorithm, TPGReinforce)
-    return {"scale_inputs": False} if is_real else {}
+    by_kind = {kind: algorithm.task_defaults.get(kind, {}) for kind in kinds_of(env)}
+    sizes = by_kind.pop("costly steps", {})
+    cheap = {name: each.default for name, each in algorithm.settings().items()}
+    for values in by_kind.values():
+        cheap |= values
+    old = {name: value for name, value in cheap.items() if name in sizes}
+    return old | {"scale_inputs": False} if is_real else old
 
 
 _CHANGES = [  # from version 1 on
     _Change(
         added={"ranges": "declared"},
-        moved=_unscaled_for_real_actions,
+        moved=_defaults_of_1,
         removed={"tpg-reinforce": {"critic": False, "critic_decay": 0.95}},
         # The optimizer's state was that of (head, critic), and of no chain.
         renamed={r"^(optimizer-.+?)-0-params-": r"\1-params-", "^optimizer-": "optimizer-1-"},
