@@ -24,7 +24,7 @@ from tpgjax.heads import actions
 from tpgjax.heads.actor import Actor, decide
 from tpgjax.learning.rollout import Starts, step_bits
 
-_ROUNDS = 8  # between two looks at the queue, for each of which the host has to wait
+_ROUNDS = 32  # between two looks at the queue, for each of which the host has to wait
 
 _Work = tuple[Actor, Array, Array, Starts]  # the actor, the roots, how many count, and the episodes
 

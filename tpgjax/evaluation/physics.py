@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_jax import ENVIRONMENTS, Classification, Environment
 from tpgjax.backend.devices import chosen_devices, use_devices
-from tpgjax.backend.kernel import count_operations
+from tpgjax.backend.kernel import SINGLE_THREADED, count_operations, known_options
 from tpgjax.backend.loops import use_schedule
 from tpgjax.backend.tables import gather, length
 from tpgjax.evaluation.lock_step import Lanes
@@ -69,7 +69,7 @@ class Physics:
 
     def each(self, function: Callable[..., Any], shared: Any, own: Any, *static: Any) -> Any:
         """Return `function(shared, row, *static)` for each device's row. `own` is donated."""
-        return _each(function, self._mesh, static, shared, own)
+        return _compiled_each()(function, self._mesh, static, shared, own)
 
     def starts(self, key: Array, episodes: int) -> Starts:
         """`Starts.draw`, a few episodes at a time, since a reset may take many steps."""
@@ -89,7 +89,13 @@ class Physics:
             return self.each(_step, (self._env, every), (at, action), self.batch)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnames="own")
+@functools.cache
+def _compiled_each() -> Any:
+    # Each core has lanes of its own, so XLA's threads would only get in each other's way.
+    options = known_options(SINGLE_THREADED) if jax.default_backend() == "cpu" else None
+    return jax.jit(_each, static_argnums=(0, 1, 2), donate_argnames="own", compiler_options=options)
+
+
 def _each(function: Any, mesh: Mesh, static: tuple[Any, ...], shared: Any, own: Any) -> Any:
     def apply(shared: Any, own: Any) -> Any:
         row = function(shared, jax.tree.map(lambda array: array[0], own), *static)
