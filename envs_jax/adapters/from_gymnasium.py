@@ -13,7 +13,8 @@ import gymnasium
 
 from envs_jax.adapters import sources
 from envs_jax.adapters.copies import Checked
-from envs_jax.adapters.foreign import Foreign, Options, Spaces
+from envs_jax.adapters.foreign import Foreign, Options
+from envs_jax.adapters.foreign_spaces import Spaces
 from envs_jax.adapters.names import built_in_names
 from envs_jax.adapters.sources import Source
 from envs_jax.checks import check_names

@@ -11,7 +11,8 @@ import numpy as np
 from gymnax.environments.spaces import gymnax_space_to_gym_space
 from jax import Array
 
-from envs_jax.adapters.foreign import Foreign, Options, Spaces, lenient
+from envs_jax.adapters.foreign import Foreign, Options, lenient
+from envs_jax.adapters.foreign_spaces import Spaces
 from envs_jax.environment import MAX_EPISODE_STEPS, Step
 from envs_jax.own_code import OwnCodeError, describe, locate
 from envs_jax.settings import InputError, Setting, check_number, look_up, static, unknown

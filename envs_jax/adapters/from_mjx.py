@@ -12,7 +12,8 @@ from jax import Array
 from mujoco import mjx
 from mujoco_playground import State, dm_control_suite
 
-from envs_jax.adapters.foreign import Foreign, Options, Spaces, lenient
+from envs_jax.adapters.foreign import Foreign, Options, lenient
+from envs_jax.adapters.foreign_spaces import Spaces
 from envs_jax.environment import Step, time_limit
 from envs_jax.settings import look_up
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import envs_jax
 from envs_jax import Box, Discrete, InputError, Mixed
-from envs_jax.adapters.foreign import Spaces
+from envs_jax.adapters.foreign_spaces import Spaces
 from tpgjax.heads.actions import decode
 
 NESTED = spaces.Dict(

@@ -173,7 +173,8 @@ def test_labels_and_a_policy_that_reads_nothing(labels, kind, tmp_path):
 def test_choices_start_where_gymnasium_has_them(tmp_path):
     from gymnasium import spaces
 
-    from envs_jax.adapters.foreign import Foreign, Spaces
+    from envs_jax.adapters.foreign import Foreign
+    from envs_jax.adapters.foreign_spaces import Spaces
 
     choices = spaces.MultiDiscrete([2, 2], start=[-1, 5])
     actions = spaces.Dict([("z", spaces.Box(1, 3, (1,))), ("a", choices)])

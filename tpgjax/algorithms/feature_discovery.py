@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from envs_jax.random import uniforms
 from envs_jax.settings import resolve
 from tpgjax.algorithms.algorithm import jitted_if_on_host, spread_of
-from tpgjax.algorithms.discovery import DiscoverySettings
+from tpgjax.algorithms.discovery_settings import DiscoverySettings
 from tpgjax.backend.devices import replicate
 from tpgjax.backend.loops import map_rows
 from tpgjax.backend.tables import index_mask, put, repeat_rows, resize, take, tree_where

@@ -57,14 +57,10 @@ def lineup_of(policy: AnyPolicy, key: Array) -> Lineup:
     return Lineup(policy.actor(), policy.root[None], jnp.int32(1), key)
 
 
-def returns_of(policy: AnyPolicy, env: Environment, key: Array, episodes: int) -> Array:
-    """`evaluate`, without its checks."""
-    return returns_and_steps(policy, env, key, episodes)[0]
-
-
 def returns_and_steps(
     policy: AnyPolicy, env: Environment, key: Array, episodes: int
 ) -> tuple[Array, Any]:
+    """`evaluate` without its checks, and the steps that it took."""
     played = evaluator_for(env)(env, lineup_of(policy, key), episodes)
     return played.scores[0], played.env_steps
 

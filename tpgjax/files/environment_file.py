@@ -102,7 +102,7 @@ def stand_in(saved: EnvironmentRecord, reason: str) -> Absent:
     if isinstance(saved.spaces, dict):
         if importlib.util.find_spec("gymnasium") is None:
             raise InputError("its spaces need an extra: pip install 'tpgjax[gymnasium]'")
-        from envs_jax.adapters.foreign import Spaces
+        from envs_jax.adapters.foreign_spaces import Spaces
 
         spaces = Spaces.read(saved.spaces)
         if (len(spaces.input_names), spaces.action_space) != (len(saved.inputs), space):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from envs_jax import Components, InputError, setting
 from tpgjax.algorithms.algorithm import InfoT, StateT
 from tpgjax.algorithms.budget import Costs
-from tpgjax.algorithms.sarsa import SarsaSettings
+from tpgjax.algorithms.sarsa_settings import SarsaSettings
 from tpgjax.features import evolution
 from tpgjax.features.featurizers import FeaturizerWeights, read_featurizers
 from tpgjax.features.groups import AXES
